@@ -1,0 +1,1 @@
+"""Benchmarks of anymeans against its peers. Run ``python -m bench --help``."""
