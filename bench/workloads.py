@@ -2,6 +2,7 @@
 
 import gzip
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -117,3 +118,15 @@ def start(X, k, seed=0):
         if len(chosen) == k:
             return X[list(chosen.values())]
     raise ValueError(f"X has only {len(chosen)} distinct rows; k is {k}")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A workload by name, cheap to send to another process. `thin` keeps one row in that many."""
+
+    name: str
+    thin: int = 1
+
+    def load(self):
+        X, k = load(self.name)
+        return np.ascontiguousarray(X[:: self.thin]), k
