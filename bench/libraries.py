@@ -29,6 +29,12 @@ def estimator(library):
     return importlib.import_module(module[library]).KMeans
 
 
+def fitted(library, centers):
+    """An estimator with these centres: each is a cluster of its own, so the fit leaves it in place."""
+    rows = np.repeat(centers, 2, axis=0)  # With only k rows, intelex would hand over to scikit-learn.
+    return estimator(library)(len(centers), init=centers, n_init=1, max_iter=1).fit(rows)
+
+
 def _same_work(init):
     return {} if init is None else {"init": init, "n_init": 1, "max_iter": ITERATIONS, "tol": 0}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench.workloads import WORKLOADS, Workload
 
-QUICK = ("points", "patches", "noise")
+QUICK = ("points", "noise")
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,11 @@ class Options:
         return [name for name in names if name in wanted]
 
     def workloads(self, names=tuple(WORKLOADS)):
-        """The CPU workloads to run; in quick mode, a fifth of the rows of three that need no download."""
+        """The CPU workloads to run; in quick mode, a fifth of the rows of two that need no download."""
         return [Workload(name, thin=5 if self.quick else 1) for name in self.cases(names, QUICK)]
 
     def pick(self, libraries):
-        """Those of the libraries that ``--libraries`` asks for."""
-        return [name for name in libraries if not self.libraries or name in self.libraries]
+        """Those that ``--libraries`` asks for. "anymeans" also picks variants such as "anymeans cosine"."""
+        return [
+            name for name in libraries if not self.libraries or {name, name.split()[0]} & {*self.libraries}
+        ]

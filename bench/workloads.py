@@ -120,6 +120,11 @@ def start(X, k, seed=0):
     raise ValueError(f"X has only {len(chosen)} distinct rows; k is {k}")
 
 
+def to_bytes(X):
+    """X stretched over 0 to 255 and rounded to uint8."""
+    return ((X - X.min()) * (255 / np.ptp(X))).round().astype(np.uint8)
+
+
 @dataclass(frozen=True)
 class Workload:
     """A workload by name, cheap to send to another process. `thin` keeps one row in that many."""
