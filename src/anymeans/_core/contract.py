@@ -1,0 +1,167 @@
+"""What the loop asks of kernels and sources.
+
+Centres and tallies live in `Block.home`; anything with one entry a row lives in `Block.place`. Kernels
+are handed centres in their rounded type and look at them as `Block.see` does. No array that crosses
+this seam is written to afterwards.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from .arrays import Array, Place
+from .block import Block
+from .metrics import Metric
+
+T = TypeVar("T")
+
+
+class Tally(NamedTuple):
+    """What one assignment adds up to, for each cluster. It depends on the centres alone, bar `changed`."""
+
+    sums: Array  # (k, d) float64: rows times their pull; None under Manhattan
+    weights: Array  # (k,) float64: total pull
+    costs: Array  # (k,) float64: weighted cost against the centres that were assigned to
+    counts: Array  # (k,) float64: rows
+    changed: int  # labels that differ from the last assignment's; all of them if k differs
+
+    def merge(self, other: Tally) -> Tally:
+        return Tally._make(None if a is None else a + b for a, b in zip(self, other, strict=True))
+
+
+class Seeder(Protocol):
+    """Each row's cost to the nearest of the centres added so far. Its mass is that cost times its pull.
+
+    Before the first centre, every cost is one.
+    """
+
+    def mass(self) -> float:
+        """The total over the rows."""
+
+    def draw(self, fractions: np.ndarray) -> np.ndarray:
+        """For each fraction in [0, 1) of the total, the first row whose running mass exceeds it."""
+
+    def gains(self, candidates: Array) -> np.ndarray:
+        """By how much each candidate would lower the mass."""
+
+    def add(self, candidates: Array, index: int) -> None:
+        """Add one of `candidates`. It is cheapest when they are the ones that `gains` just saw."""
+
+
+class Kernel(Protocol):
+    """Exact assignment for one block. The first call that reads the rows refuses bad values."""
+
+    name: str
+    block: Block
+
+    def assign(self, centers: Array) -> Tally:
+        """Give each row to its nearest centre. Any centres may follow any others."""
+
+    def labels(self) -> Array:
+        """The last assignment's int32 labels."""
+
+    def costs(self) -> Array:
+        """Each row's unweighted cost in the last assignment."""
+
+    def runner_up(self) -> tuple[Array, Array]:
+        """Each row's second nearest centre in the last assignment, and its unweighted cost. Needs k > 1."""
+
+    def medians(self) -> Array:
+        """The weighted median of each cluster in the last assignment; anything finite if it is empty."""
+
+    def predict(self, centers: Array) -> Array:
+        """Labels alone, leaving the last assignment as it is."""
+
+    def distances(self, centers: Array, dtype: Any) -> Array:
+        """The (n, k) distances, in `dtype`, a type of `block.place`."""
+
+    def seeder(self) -> Seeder: ...
+
+    def close(self) -> None:
+        """Release threads and buffers."""
+
+
+class Source(ABC):
+    """Where the rows live. It runs functions over its blocks' kernels, in a fixed order."""
+
+    n: int
+    d: int
+    metric: Metric
+    home: Place
+    dtype: Any  # of the centres, in `home`
+    data: Any  # X as the caller gave it, for a callable `init`
+    kernel_name: str
+    distant = False  # each `map` is a round trip, so k-means++ would be too slow
+
+    _assigned: tuple[Array, Tally] | None = None
+
+    @abstractmethod
+    def map(self, function: Callable[..., T], *args: Any) -> list[T]:
+        """`function(kernel, *args)` for each block, with the kernel as the last `assign` left it.
+
+        The function must be importable, and return nothing much larger than the centres.
+        """
+
+    @abstractmethod
+    def rows(self, indices: np.ndarray) -> Array:
+        """These rows in `home`, in float64, as the metric sees them."""
+
+    @abstractmethod
+    def subset(self, indices: np.ndarray, weights: np.ndarray | None = None) -> Source:
+        """These rows as a source of their own, with their own weights unless others are given."""
+
+    @abstractmethod
+    def medians(self) -> Array:
+        """The weighted median of each cluster in the last assignment."""
+
+    @abstractmethod
+    def seeder(self) -> Seeder:
+        """A fresh seeder over all the rows."""
+
+    @abstractmethod
+    def labels(self) -> Array:
+        """The last assignment's labels, in the caller's library."""
+
+    @abstractmethod
+    def predict(self, centers: Array) -> Array:
+        """Labels for these centres, in the caller's library."""
+
+    @abstractmethod
+    def distances(self, centers: Array) -> Array:
+        """The (n, k) distances, in the caller's library."""
+
+    def export(self, array: Array) -> Array:
+        """An array from `home` in the caller's library."""
+        return array
+
+    def assign(self, centers: Array) -> Tally:
+        if self._assigned is not None and self._assigned[0] is centers:
+            return self._assigned[1]._replace(changed=0)
+        self._assigned = None
+        tally = self._assign(centers)
+        self._assigned = centers, tally
+        return tally
+
+    def labels_for(self, centers: Array) -> Array:
+        """Labels for any centres, at no cost if they were the last to be assigned."""
+        current = self._assigned is not None and self._assigned[0] is centers
+        return self.labels() if current else self.predict(centers)
+
+    def _assign(self, centers: Array) -> Tally:
+        return reduce(Tally.merge, self.map(_assign_block, centers))
+
+    def __enter__(self) -> Self:
+        return self
+
+    @abstractmethod
+    def __exit__(self, *_: object) -> None:
+        """Release all that the blocks hold."""
+
+
+def _assign_block(kernel: Kernel, centers: Array) -> Tally:
+    return kernel.assign(centers)

@@ -1,0 +1,74 @@
+"""Picking rows from a source by a score, with only the winners leaving their block."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arrays import Array, Place, namespace, spans, to_host
+from .contract import Kernel, Source
+
+
+class Picks(NamedTuple):
+    """Rows by falling score."""
+
+    rows: np.ndarray
+    scores: np.ndarray
+
+
+def top_rows(source: Source, count: int, score: Callable[..., Array], *args: Any) -> Picks:
+    """The first row to hold each of the `count` highest positive values of `score(kernel, *args)`.
+
+    Equal rows score equally, so no two picks are copies of one another.
+    """
+    return _merge(source.map(_top_of_block, count, score, *args), count)
+
+
+def random_rows(source: Source, count: int, rng: np.random.Generator, *, weighted: bool) -> np.ndarray:
+    """Up to `count` different rows that pull, drawn evenly or by weight (Efraimidis and Spirakis 2006)."""
+    seed = int(rng.integers(2**63))
+    if all(source.map(_is_even, weighted)):
+        return np.random.default_rng(seed).choice(source.n, count, replace=False)
+    return top_rows(source, count, _lottery, seed, weighted).rows
+
+
+def uniforms(kernel: Kernel, seed: int) -> Array:
+    """A number in [0, 1) for each row, which depends on the row's position and not on its block."""
+    block = kernel.block
+    stream = np.random.Generator(np.random.PCG64(seed).advance(block.start))
+    return block.place.put(stream.random(block.n), block.place.wide)
+
+
+def _is_even(kernel: Kernel, weighted: bool) -> bool:
+    pull, xp = kernel.block.pull, kernel.block.place.xp
+    return pull is None or bool(xp.all(pull == 1 if weighted else pull > 0))
+
+
+def _lottery(kernel: Kernel, seed: int, weighted: bool) -> Array:
+    pull, xp = kernel.block.pull, kernel.block.place.xp
+    scores = 1 / (1e-30 - xp.log1p(-0.999999 * uniforms(kernel, seed)))
+    return scores if pull is None else scores * (pull if weighted else xp.sign(pull))
+
+
+def _top_of_block(kernel: Kernel, count: int, score: Callable[..., Array], *args: Any) -> Picks:
+    block, scores = kernel.block, score(kernel, *args)
+    parts = [
+        _top(block.place, scores[span], count, block.start + span.start) for span in spans(block.n, 2**20)
+    ]
+    return _merge(parts, count)
+
+
+def _top(place: Place, scores: Array, count: int, start: int) -> Picks:
+    xp = namespace(scores)
+    values = xp.sort(xp.unique_values(scores), stable=False)
+    rows = xp.nonzero((scores >= values[max(0, values.shape[0] - count)]) & (scores > 0))[0]
+    rows = xp.take(rows, xp.argsort(xp.take(scores, rows), stable=True))
+    scores = xp.take(scores, rows)
+    first = scores > xp.concat([place.full(1, 0, scores.dtype), scores])[:-1]
+    return Picks(to_host(rows[first]).astype(np.int64) + start, to_host(scores[first]))
+
+
+def _merge(parts: list[Picks], count: int) -> Picks:
+    rows, scores = (np.concatenate(field) for field in zip(*parts, strict=True))
+    first = np.unique(scores, return_index=True)[1][::-1][:count]
+    return Picks(rows[first], scores[first])

@@ -1,0 +1,65 @@
+"""Choosing the starting centres. Every random number comes from the one host generator."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .arrays import Array, to_host
+from .contract import Kernel, Source
+from .picking import random_rows
+
+# Gains this close are a tie, so that the order of a kernel's sums cannot decide between them.
+_TIE = 1e-9
+
+
+def plusplus_rows(source: Source, k: int, rng: np.random.Generator, trials: int | None = None) -> np.ndarray:
+    """The rows that greedy k-means++ picks (Arthur and Vassilvitskii 2007)."""
+    trials = trials or 2 + int(math.log(k))
+    seeder, picks = source.seeder(), np.zeros(k, np.int64)
+    for j in range(k):
+        if seeder.mass() == 0:
+            # Every row is on a centre. The spare centres repeat the first and stay empty.
+            picks[j:] = picks[0]
+            break
+        rows = seeder.draw(rng.random(trials if j else 1))
+        candidates, best = source.rows(rows), 0
+        if len(rows) > 1:
+            gains = seeder.gains(candidates).tolist()
+            enough = max(gains) * (1 - _TIE)
+            best = next(i for i, gain in enumerate(gains) if gain >= enough)
+        picks[j] = rows[best]
+        if j + 1 < k:
+            seeder.add(candidates, best)
+    return picks
+
+
+def _plusplus(source: Source, k: int, rng: np.random.Generator) -> Array:
+    return source.rows(plusplus_rows(source, k, rng))
+
+
+def _random(source: Source, k: int, rng: np.random.Generator) -> Array:
+    rows = random_rows(source, k, rng, weighted=True)
+    return source.rows(np.resize(rows, k))
+
+
+def _box(source: Source, k: int, rng: np.random.Generator) -> Array:
+    lows, highs = zip(*source.map(_extent), strict=True)
+    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
+    if not np.all(low <= high):  # no row pulls
+        return source.home.full((k, source.d), 0)
+    return source.home.put(low + (high - low) * rng.random((k, source.d)))
+
+
+def _extent(kernel: Kernel) -> tuple[np.ndarray, np.ndarray]:
+    _ = kernel.block.peak
+    low, high = kernel.block.extent()
+    return to_host(low), to_host(high)
+
+
+# Each gives k float64 points in `source.home`.
+SEEDINGS: dict[str, Callable[[Source, int, np.random.Generator], Array]] = {
+    "k-means++": _plusplus,
+    "random": _random,
+    "box": _box,
+}

@@ -1,0 +1,20 @@
+"""When a descent is close enough to a fixed point."""
+
+from dataclasses import dataclass
+
+from .contract import Source, Tally
+
+
+@dataclass(frozen=True)
+class Stopping:
+    rule: str = "shift"
+    tol: float = 1e-4
+    max_iter: int = 300
+
+    def is_met(self, source: Source, tally: Tally, shift: float, cost_before: float, cost: float) -> bool:
+        if self.tol == 0:
+            return False
+        if self.rule == "cost":
+            return cost_before - cost <= self.tol * cost_before
+        weight = float(source.home.xp.sum(tally.weights))
+        return shift <= self.tol * source.metric.variance(cost / weight, source.d)

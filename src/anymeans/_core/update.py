@@ -1,0 +1,69 @@
+"""The update half of an iteration: new centres from a tally, with empty clusters refilled."""
+
+import numpy as np
+
+from .arrays import Array, to_host, with_rows
+from .contract import Kernel, Source, Tally
+from .picking import top_rows
+
+
+def update(source: Source, centers: Array, tally: Tally) -> tuple[Array, bool]:
+    """The centres that follow the last assignment, and whether any was refilled."""
+    xp, metric = source.home.xp, source.metric
+    if xp.all(tally.costs > 0 if not metric.unit else (tally.costs > 0) & (tally.weights > 0)):
+        return metric.project(metric.centers(source, tally, tally.weights), source.dtype), False
+
+    empty = np.flatnonzero(to_host(tally.weights) == 0)
+    picks = empty[:0]
+    if len(empty) and xp.any(tally.costs > 0):
+        noise = metric.noise(float(xp.finfo(source.dtype).eps))
+        picks = top_rows(source, len(empty), _misfit, noise).rows
+    if len(picks):
+        rows = source.rows(picks)
+        if metric.additive:
+            tally = _without(source, tally, picks, rows)
+
+    # At no cost a centre is exact already, and a rounded mean could only spoil it.
+    stays = (tally.weights <= 0) | (tally.costs == 0)
+    weights = xp.where(stays, xp.ones_like(tally.weights), tally.weights)
+    moved = xp.where(
+        stays[:, None], centers, metric.project(metric.centers(source, tally, weights), source.dtype)
+    )
+    if len(picks):
+        moved = with_rows(moved, empty[: len(picks)], metric.project(rows, source.dtype))
+    return moved, len(picks) > 0
+
+
+def _misfit(kernel: Kernel, noise: float) -> Array:
+    """Each row's cost, or zero if it cannot found a cluster."""
+    costs, pull, xp = kernel.costs(), kernel.block.pull, kernel.block.place.xp
+    return costs * xp.astype(costs > noise if pull is None else (costs > noise) & (pull > 0), costs.dtype)
+
+
+def _without(source: Source, tally: Tally, picks: np.ndarray, rows: Array) -> Tally:
+    """`tally` with the picked rows taken out of their clusters, as scikit-learn does."""
+    home = source.home
+    labels, pull = sum(source.map(_label_and_pull, picks))
+    before = to_host(tally.weights)
+    taken = np.bincount(labels.astype(np.int64), pull, len(before))
+    # A cluster that would keep next to nothing keeps it all: the difference would be rounding noise.
+    donors = np.flatnonzero((taken > 0) & (taken < before * (1 - 1e-9)))
+    if not len(donors):
+        return tally
+    sums, host_rows = to_host(tally.sums)[donors], to_host(rows)
+    giving = np.isin(labels, donors)
+    np.subtract.at(sums, np.searchsorted(donors, labels[giving]), host_rows[giving] * pull[giving, None])
+    return tally._replace(
+        sums=with_rows(tally.sums, donors, home.put(sums)),
+        weights=with_rows(tally.weights, donors, home.put((before - taken)[donors])),
+    )
+
+
+def _label_and_pull(kernel: Kernel, picks: np.ndarray) -> np.ndarray:
+    """A (2, len(picks)) table, with zeros for the rows of other blocks."""
+    block, table = kernel.block, np.zeros((2, len(picks)))
+    here = (picks >= block.start) & (picks < block.start + block.n)
+    index, take = block.place.put(picks[here] - block.start, block.place.index), block.place.xp.take
+    table[0, here] = to_host(take(kernel.labels(), index))
+    table[1, here] = 1 if block.pull is None else to_host(take(block.pull, index))
+    return table

@@ -1,0 +1,80 @@
+"""What the estimators share: everything that follows a fit."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import validate_data
+
+from .._apply import Model
+from .._core.arrays import Array
+from .._result import Clustering, host_state
+
+
+class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    metric: str
+    kernel: str
+    n_threads: int | None
+    random_state: Any
+
+    def _seed(self) -> Any:
+        return check_random_state(None) if self.random_state is None else self.random_state
+
+    def _keep(self, X: Any, result: Clustering) -> None:
+        validate_data(self, X, skip_check_array=True)
+        self.n_features_in_ = result.centers.shape[1]
+        self.cluster_centers_ = result.centers
+        self.labels_ = result.labels
+        self.inertia_ = result.inertia
+        self.n_iter_ = result.n_iter
+        self.cluster_sizes_ = result.sizes
+        self.cluster_inertia_ = result.cluster_inertia
+        self.converged_ = result.converged
+        self.history_ = result.history
+        self.kernel_ = result.kernel
+
+    def _model(self, X: Any) -> Model:
+        """The current centres, once X's columns are known to be the fitted ones."""
+        state = self.__dict__
+        if "cluster_centers_" not in state:
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+        # scikit-learn's check takes longer than a one-row prediction, so skip it where it cannot object.
+        unnamed = type(X) is np.ndarray and "feature_names_in_" not in state
+        if not (unnamed and (X.ndim != 2 or X.shape[1] == state.get("n_features_in_"))):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return Model(self.cluster_centers_, self.metric, self.kernel, self.n_threads)
+
+    def predict(self, X: Any) -> Array:
+        """The nearest centre to each row, as int32 in X's library."""
+        return self._model(X).predict(X)
+
+    def transform(self, X: Any) -> Array:
+        """The distance from each row to each centre: Euclidean, 1 - cos, or Manhattan."""
+        return self._model(X).distances(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the cost of X against the fitted centres."""
+        return -self._model(X).cost(X, sample_weight)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit, and return the rows' labels."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit, and return the rows' distances to the centres."""
+        return self.fit(X, sample_weight=sample_weight)._model(X).distances(X)
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(np.shape(self.cluster_centers_)[0])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return host_state(super().__getstate__())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.metric != "manhattan"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,53 @@
+"""The k-means++ state of one block."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ..._core.arrays import Array, joined, to_host
+from ..._core.block import Block
+
+
+class PortableSeeder:
+    """See `Seeder`. `all_gaps(centers)` yields the gaps from runs of rows to those centres."""
+
+    def __init__(self, block: Block, all_gaps: Callable[[Array], Iterator[tuple[slice, Array]]]) -> None:
+        self._block, self._all_gaps, self._xp = block, all_gaps, block.place.xp
+        self._gaps: Array | None = None
+        self._weigh(block.place.full(block.n, 1))
+
+    def _weigh(self, gaps: Array) -> None:
+        block, xp = self._block, self._xp
+        masses = gaps if block.pull is None else gaps * block.pull
+        if block.home is not block.place:  # a running sum in float32 would stall
+            masses = block.home.put(masses, block.home.wide)
+            xp = block.home.xp
+        self._running = xp.cumulative_sum(masses)
+        self._total = float(self._running[-1])
+
+    def mass(self) -> float:
+        return self._total * (1 if self._gaps is None else self._block.metric.cost_factor)
+
+    def draw(self, fractions: np.ndarray) -> np.ndarray:
+        home = self._block.home
+        targets = np.minimum(fractions * self._total, np.nextafter(self._total, 0))
+        return to_host(home.xp.searchsorted(self._running, home.put(targets), side="right")).astype(np.int64)
+
+    def gains(self, candidates: Array) -> np.ndarray:
+        block, xp, total = self._block, self._xp, 0
+        assert self._gaps is not None
+        for span, gaps in self._all_gaps(block.see(candidates)):
+            now = self._gaps[span][:, None]
+            saved = now - xp.minimum(now, gaps)
+            total = total + xp.sum(saved if block.pull is None else saved * block.pull[span][:, None], axis=0)
+        return to_host(total) * block.metric.cost_factor
+
+    def add(self, candidates: Array, index: int) -> None:
+        block = self._block
+        gaps = self._gaps_to(block.see(candidates[index : index + 1, :]))
+        self._gaps = gaps if self._gaps is None else self._xp.minimum(self._gaps, gaps)
+        self._weigh(self._gaps)
+
+    def _gaps_to(self, center: Array) -> Array:
+        block = self._block
+        return joined([block.metric.gap(block.rows(span), center) for span in block.spans(block.d)])

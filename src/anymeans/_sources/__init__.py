@@ -1,0 +1,53 @@
+"""Opening X as a source of rows. Its type decides which."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+
+from .._core.arrays import place_of
+from .._core.block import Block
+from .._core.contract import Source
+from .._core.metrics import Metric
+from .._kernels import Job
+from .array import ArraySource
+from .inputs import as_matrix, as_weights, check_some_weight
+
+
+@dataclass(frozen=True)
+class Request:
+    """How X is to be read."""
+
+    metric: Metric
+    job: Job
+    weights: Any = None
+    threads: int | None = None
+    fitting: bool = True
+
+
+@contextmanager
+def open_source(X: Any, request: Request) -> Iterator[Source]:
+    if hasattr(X, "__dask_graph__"):
+        from .dask import open_dask
+
+        with open_dask(X, request) as source:
+            yield source
+        return
+    rows = as_matrix(X)
+    # CuPy computes on the current device, whichever one the array is on.
+    with rows.device if compat.is_cupy_array(rows) else nullcontext():
+        weights = as_weights(request.weights, rows.shape[0], place_of(rows))
+        block = Block(
+            rows,
+            request.metric,
+            weights,
+            threads=request.threads,
+            resident=not isinstance(X, np.memmap),
+            fitting=request.fitting,
+        )
+        check_some_weight(block.heaviest)
+        with ArraySource(block, request.job, X if compat.is_array_api_obj(X) else rows) as source:
+            yield source
