@@ -7,7 +7,10 @@ import os
 import platform
 import re
 import sys
+import time
 from pathlib import Path
+
+import psutil
 
 from bench import suites
 from bench.options import Options
@@ -44,18 +47,31 @@ def _machine():
     } | {name: installed[name] for name in PACKAGES if name in installed}
 
 
+def _others_cpu():
+    """Processor seconds that the machine has spent on anything but this process and its children."""
+    whole = psutil.cpu_times()
+    return whole.user + whole.system + getattr(whole, "nice", 0) - sum(os.times()[:4])
+
+
 def _run(name, options):
     """Run one suite, print and write its results, and return its rows."""
     suite, machine = suites.load(name), _machine()
     print(f"{name}:", file=sys.stderr)
+    began, others = time.perf_counter(), _others_cpu()
     tables = [table for table in suite.run(options) if table.rows]
     if not tables:
         return []
+    busy = max(0.0, _others_cpu() - others) / (time.perf_counter() - began)
+    machine["cores used by other processes"] = round(busy, 2)
     parts = [
         f"# {name}",
         suite.__doc__.strip(),
         ", ".join(f"{key} {value}" for key, value in machine.items()),
     ]
+    if busy > 0.1 * machine["cores"]:
+        parts.append(
+            "The machine was busy. That slows OpenMP peers many times over: do not quote these times."
+        )
     if options.quick:
         parts.append("Quick mode: the targets are meant for the full sizes, so these verdicts do not count.")
     text = "\n\n".join([*parts, "\n".join(table.markdown() for table in tables)])

@@ -10,6 +10,8 @@ from bench.report import Table
 from bench.workloads import WORKLOADS
 
 THREADS = {"anymeans n_threads=2": 2, "anymeans n_threads=1": 1}
+# BLAS threads spin while they wait, which would pass for parallel work.
+ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": 1}
 
 
 def fit(workload, threads):
@@ -24,7 +26,7 @@ def run(options):
     table = Table("Threads")
     for workload in options.workloads([name for name in WORKLOADS if name != "points"]):
         for name in options.pick(THREADS):
-            table.add(workload.name, name, isolated(fit, workload, THREADS[name]))
+            table.add(workload.name, name, isolated(fit, workload, THREADS[name], env=ONE_BLAS_THREAD))
     two, one = THREADS
     table.target("speed-up on two threads", table.ratios(one, two), at_least=1.8)
     table.target("estimated speed-up on 64 cores", table.column(two, "on 64 cores"), at_least=32)
