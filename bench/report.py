@@ -126,7 +126,7 @@ def _grid(rows, unlisted):
 def draw(tables, path):
     """Write one panel for each table: a line for each case, a mark for each library."""
     from matplotlib.figure import Figure
-    from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+    from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, StrMethodFormatter
 
     panels = [(table, [row for row in table.measured() if row.get(table.chart)]) for table in tables]
     panels = [
@@ -147,11 +147,12 @@ def draw(tables, path):
                 x = [row[table.chart] for row in own]
                 ax.plot(x, y, "osD^vPX*<>"[i % 10], color=f"C{i}", label=library)
         unit = "s" if table.chart == "seconds" else "B" if table.chart.endswith("memory") else ""
+        ticks = EngFormatter(unit) if unit else StrMethodFormatter("{x:g}")
         ax.set(xscale="log", ylim=(len(cases) - 0.5, -0.5))
         ax.set_xlabel({"seconds": "time", "memory": "extra memory"}.get(table.chart, table.chart))
         low, high = ax.set_xlim(ax.get_xlim()[0] / 1.6, ax.get_xlim()[1] * 1.6)
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 2000 else (1,)))
-        ax.xaxis.set(major_formatter=EngFormatter(unit), minor_formatter=NullFormatter())
+        ax.xaxis.set(major_formatter=ticks, minor_formatter=NullFormatter())
         ax.set_yticks(range(len(cases)), cases)
         for line in range(0, len(cases), 2):
             ax.axhspan(line - 0.5, line + 0.5, color="0.95", zorder=0)

@@ -36,6 +36,7 @@ def test_cost_covers_every_chunk_and_does_not_wrap_bytes():
         ([9, 2, 1, 2, 0], True, 4, 1),
         ([9, 5, 0], True, 2, 5),
         ([9, 0], False, 1, 9),
+        ([2, 9, 1, 1], True, 4, 1),
         ([0, 2, 1, 2], False, 4, 1),
     ],
 )
