@@ -1,0 +1,204 @@
+"""Which columns of a table are measurements, and their values."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from anymeans.cli import _numbers
+from anymeans.cli._table import Table
+from anymeans.cli._terminal import count, quoted
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = rf"(?i)\s*(\d{{1,4}}([-/.])\d\d?\2\d|\d\d?:\d\d|\d{{4}}-\d\d$|(\d\d?[ -])?{_MONTH}\.?[ -]\d)"
+_ID_WORDS = {"id", "uid", "uuid", "guid", "zip", "zipcode", "postcode", "postal", "phone", "sku", "isbn"}
+_ID_WORDS_IF_DISTINCT = {"no", "nr", "num", "number", "key", "code", "index", "row", "unnamed", "#"}
+_DATE_WORDS = {"date", "datum", "fecha", "dob", "timestamp", "datetime", "time", "day", "at", "on"}
+
+
+@dataclass
+class Column:
+    """The data rows of one column."""
+
+    name: str
+    text: pl.Series | None  # The cells that the file holds as text.
+    stored: np.ndarray | None  # Those that it holds as numbers, and NaN elsewhere.
+    rows: np.ndarray
+    markers: Sequence[str]
+    other: str | None = None  # What it holds, if that is neither.
+    mark: str = "."
+    doubt: str | None = None  # A cell whose value depends on a decimal mark that the file does not show.
+
+    @cached_property
+    def kind(self) -> str | None:
+        """Why the column is plainly not numeric, if so."""
+        if self.other or self.text is None:
+            return self.other
+        cells = self.text.drop_nulls()
+        for size in (100, 10_000):  # The second look is for a column that is nearly all "missing".
+            seen = [c for c in _numbers.sample(cells, size) if not _numbers.is_missing(c)]
+            if seen := [cell for cell in seen if cell.strip() not in self.markers]:
+                break
+        words = [cell for cell in seen if not _numbers.is_number(cell)]
+        stored = 0 if self.stored is None else np.count_nonzero(~np.isnan(self.stored))
+        if 2 * len(words) <= len(seen) or stored >= len(cells):
+            return None
+        if 2 * sum(bool(re.match(_DATE, word)) for word in words) > len(words):
+            return "dates or times"
+        return (
+            "text" if len(words) == len(seen) and not stored else f"mostly text, such as {quoted(words[0])}"
+        )
+
+    @cached_property
+    def parsed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values, NaN where there is none, and the places of the cells that cannot be read."""
+        if self.text is None:
+            values = np.full(len(self.rows), np.nan) if self.stored is None else self.stored.copy()
+            bad = np.full(len(self.rows), self.other is not None)
+        else:
+            values, bad = _numbers.parse(self.text, self.mark, self.markers)
+            if self.stored is not None:
+                values = np.where(np.isnan(self.stored), values, self.stored)
+        for marker in marker_values(self.markers):
+            values[values == marker] = np.nan
+        bad |= np.isinf(values)
+        return values, np.flatnonzero(bad)
+
+    def cell(self, at: int) -> str:
+        return (self.text is not None and self.text[int(at)]) or str(self.parsed[0][at])
+
+    def values(self) -> np.ndarray:
+        """The values, or an error that names the cell in the way."""
+        if self.other:
+            raise ValueError(f"Column {quoted(self.name)} holds {self.other}, not numbers.")
+        if self.doubt:
+            raise ValueError(
+                f"Column {quoted(self.name)} has {quoted(self.doubt)}, which may be a fraction or thousands. "
+                "Give the decimal mark: --decimal . or --decimal ,"
+            )
+        values, bad = self.parsed
+        if len(bad):
+            cell = quoted(self.cell(bad[0]))
+            more = f", and {count(len(bad) - 1, 'more cell')} like it" if len(bad) > 1 else ""
+            raise ValueError(
+                f"Column {quoted(self.name)} has {cell} in row {self.rows[bad[0]]}, which is not a finite "
+                f"number{more}. Correct it, give --missing {cell}, or leave the column out of the fit."
+            )
+        return values
+
+
+def marker_values(markers: Sequence[str]) -> list[float]:
+    """The markers that are numbers. They match by value, so that -200 covers -200.0 and -200,0."""
+    cells = [
+        pl.Series([marker]) for marker in markers if _numbers.is_number(marker) or "inf" in marker.lower()
+    ]
+    return [_numbers.parse(cell, _numbers.decimal_mark(cell)[0] or ".")[0].item() for cell in cells]
+
+
+def columns(table: Table, markers: Sequence[str], decimal: str | None) -> dict[str, Column]:
+    """Wrap each column, and settle its decimal mark: its own cells decide, and then the other columns'."""
+    cells = table.cells if table.is_data.all() else table.cells.filter(table.is_data)
+    rows, found = table.rows[table.is_data], {}
+    for series in cells:
+        name, dtype = series.name, series.dtype
+        column = found[name] = Column(name, None, None, rows, markers, mark=decimal or ".")
+        if dtype.is_numeric():
+            column.stored = series.cast(pl.Float64).to_numpy()
+        elif dtype not in (pl.String, pl.Categorical, pl.Enum):
+            column.other = "dates or times" if dtype.is_temporal() else f"{dtype.base_type()} values"
+        elif table.native:
+            numbers = [cell if type(cell) in (int, float) else np.nan for cell in table.native[name]]
+            column.stored = np.array(numbers, float)[table.is_data]
+            column.text = series.set(pl.Series(~np.isnan(column.stored)), None)
+        else:
+            column.text = series.cast(pl.String)
+    if not decimal:
+        _settle_marks([column for column in found.values() if not column.kind], table.dialect.delimiter)
+    return found
+
+
+def _settle_marks(numeric: list[Column], delimiter: str) -> None:
+    shown = [(c, c.text, *_numbers.decimal_mark(c.text)) for c in numeric if c.text is not None]
+    marks = {mark for _, _, mark, _ in shown if mark}
+    for column, text, mark, doubt in shown:
+        if mark or len(marks) == 1:
+            column.mark = mark or min(marks)
+        elif doubt:
+            # A point is a decimal point, unless the file hints at the other custom: 980 beside 1.234.
+            hinted = delimiter == ";" and any(cell.strip().isdecimal() for cell in _numbers.sample(text))
+            column.doubt = doubt if marks or "," in doubt or hinted else None
+
+
+def unfit(column: Column) -> str | None:
+    """Why a column is left out by default, or None if it is a measurement."""
+    if column.kind:
+        return column.kind
+    values, bad = column.parsed
+    known = values[np.isfinite(values)]
+    if not len(known):
+        return "empty"
+    if reason := _label_kind(column, known):
+        return reason
+    if len(bad):
+        # A few strays, or one word many times, are for the user to settle. Many words are a column of codes.
+        if len(bad) > max(3, len(known) / 10) and len({column.cell(at) for at in bad[:200]}) > 3:
+            return (
+                f"numbers mixed with text, such as {quoted(column.cell(bad[0]))} in row {column.rows[bad[0]]}"
+            )
+        return None
+    if known.min() == known.max():
+        return "constant"
+    if 2 * len(known) < len(values):
+        return f"missing in {1 - len(known) / len(values):.0%} of rows"
+    return None
+
+
+def _label_kind(column: Column, known: np.ndarray) -> str | None:
+    """Recognise whole numbers that name a row or a day rather than measure something."""
+    if not (np.array_equal(known[:100], known[:100].round()) and np.array_equal(known, known.round())):
+        return None
+    words = re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name).lower()) or [""]
+    low, high, n = known.min(), known.max(), len(known)
+    if _ID_WORDS & {words[0], words[-1]} and len(words) < 4:
+        return "identifier"
+    if (
+        low >= 19000101
+        and high <= 21001231
+        and (known % 100 <= 31).all()
+        and (known // 100 % 100 <= 12).all()
+    ):
+        return "dates or times"
+    is_serial, is_epoch = low > 10_000 and high < 80_000, low > 1e8
+    if (is_serial and _DATE_WORDS & {*words} - {"time", "day"}) or (is_epoch and _DATE_WORDS & {*words}):
+        return "dates or times"
+    if column.text is not None and any(
+        re.fullmatch(r"\s*0\d\d+\s*", c) for c in _numbers.sample(column.text)
+    ):
+        return "identifier (leading zeros)"
+    rising = bool((np.diff(known) > 0).all())
+    named = words[-1] in _ID_WORDS_IF_DISTINCT or (words[-1].endswith("id") and rising)
+    counts = (high - low + 1 == n and (n >= 10 or (rising and n >= 4 and low <= 1))) or (
+        rising and n >= 30 and high - low < 2 * n
+    )
+    if (named or counts) and (rising or len(np.unique(known)) == n):
+        return "identifier"
+    return None
+
+
+def likely_marker(values: np.ndarray) -> float | None:
+    """An extreme value that looks like a stand-in for "missing", such as -200 or 999999."""
+    for extreme in (values.min(), values.max()):
+        nines = re.fullmatch(r"-?99+(\.9+|\.0)", str(extreme))
+        if not (nines or re.fullmatch(r"-[1-9]0*\.0", str(extreme))):
+            continue
+        rest = values[values != extreme]
+        if len(rest) < 5 or len(np.unique(rest[:1000])) < 3:
+            continue
+        gap = np.abs(rest - extreme).min()
+        stands_out = gap > np.ptp(rest) or extreme < 0 <= rest.min()
+        if stands_out and (nines or np.count_nonzero(values == extreme) > 1):
+            return float(extreme)
+    return None
