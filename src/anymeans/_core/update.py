@@ -43,7 +43,7 @@ def _misfit(kernel: Kernel, noise: float) -> Array:
 def _without(source: Source, tally: Tally, picks: np.ndarray, rows: Array) -> Tally:
     """`tally` with the picked rows taken out of their clusters, as scikit-learn does."""
     home = source.home
-    labels, pull = sum(source.map(_label_and_pull, picks))
+    labels, pull = sum(source.map(label_and_pull, picks))
     before = to_host(tally.weights)
     taken = np.bincount(labels.astype(np.int64), pull, len(before))
     # A cluster that would keep next to nothing keeps it all: the difference would be rounding noise.
@@ -59,7 +59,7 @@ def _without(source: Source, tally: Tally, picks: np.ndarray, rows: Array) -> Ta
     )
 
 
-def _label_and_pull(kernel: Kernel, picks: np.ndarray) -> np.ndarray:
+def label_and_pull(kernel: Kernel, picks: np.ndarray) -> np.ndarray:
     """A (2, len(picks)) table, with zeros for the rows of other blocks."""
     block, table = kernel.block, np.zeros((2, len(picks)))
     here = (picks >= block.start) & (picks < block.start + block.n)
