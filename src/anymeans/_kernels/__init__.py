@@ -1,15 +1,21 @@
 """Choosing a kernel for a block."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
+import array_api_compat as compat
+
 from .._core.arrays import HOST
-from .._core.block import Block
+from .._core.block import BFLOAT16, Block
 from .._core.contract import Kernel
+from .cores import default_threads
 from .portable import PortableKernel
 
 CHOICES = ("auto", "portable", "tuned")
+
+# About how many seconds of portable work it takes to justify loading, and perhaps compiling, the tuned kernel.
+_PATIENCE = 1.0
+_spent = 0.0
 
 
 @dataclass(frozen=True)
@@ -22,19 +28,53 @@ class Job:
 
 
 def bind(block: Block, job: Job) -> Kernel:
+    if job.choice == "portable":
+        return PortableKernel(block)
+    if compat.is_cupy_array(block.X) and job.choice == "tuned":
+        from .cuda import CudaKernel, why_not
+
+        if not (reason := why_not(block)):
+            return CudaKernel(block)
+    elif not (reason := _why_not_on_cpu(block, job)):
+        seconds = _portable_seconds(block, job)
+        if job.choice == "tuned" or _is_worth_loading(seconds):
+            from .cpu.kernel import CpuKernel
+
+            # Where the choice hung on what this process had done before, it must not change a bit.
+            return CpuKernel(block, mirror=seconds <= _PATIENCE)
     if job.choice == "tuned":
-        raise ValueError('There is no tuned kernel for this input. Use kernel="auto".')
+        raise ValueError(f'There is no tuned kernel for this input: {reason}. Use kernel="auto".')
     return PortableKernel(block)
 
 
-def default_threads() -> int:
-    """The cores that this process may use."""
-    from joblib import cpu_count
+def _why_not_on_cpu(block: Block, job: Job) -> str | None:
+    if block.place is not HOST:
+        return "it is not a NumPy or CuPy array"
+    if block.X.dtype != BFLOAT16 and (block.X.itemsize > 8 or not block.X.dtype.isnative):
+        return f"its type is {block.X.dtype}"
+    if block.d > 2**20 or job.k > 2**21:
+        return "it has over 2^20 columns or 2^21 clusters"
+    if not block.metric.additive:
+        return "manhattan"
+    return None
 
-    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return int(limit) if limit.isdecimal() and int(limit) else int(cpu_count())
+
+def _portable_seconds(block: Block, job: Job) -> float:
+    pair = 1 + block.d / 50 if block.metric.additive else 10 + block.d
+    return job.passes * (1e5 + block.n * (20 + block.d + job.k * pair)) * 1e-9
+
+
+def _is_worth_loading(seconds: float) -> bool:
+    global _spent
+    _spent += seconds
+    return _spent > _PATIENCE
 
 
 def describe() -> dict[str, Any]:
-    """What the tuned kernels find on this machine."""
-    return {"threads": default_threads(), "cpu": "AVX-512, int8 filter"}
+    """What the tuned CPU kernel finds on this machine."""
+    from .cpu import processor
+
+    return {
+        "threads": default_threads(),
+        "cpu": f"{processor.NAME}, {'int8' if processor.HAS_INT8 else 'int16'} filter",
+    }

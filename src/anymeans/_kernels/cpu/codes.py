@@ -1,0 +1,195 @@
+"""Rows as small integers, each with a proven limit on how far rounding has moved it.
+
+A row `x` is shifted and scaled to `y = (x - origin) * gain`, and stored as `scale * code`, where the code
+has one or two bytes a column. All bounds in this package are distances in the units of `y`.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import float32, int16, int32, uint8
+
+from ..._core.block import Block
+from .jit import inline, routine
+from .processor import ROW_BIAS
+from .rows import Rows, read_rows
+from .scratch import STEP, WILD, Scratch
+from .structs import F32, F64, I32, Struct, aligned
+from .vectors import (
+    absolute,
+    convert,
+    greatest,
+    load,
+    maximum,
+    multiply_add,
+    select,
+    splat,
+    sqrt,
+    store,
+    total,
+    view,
+)
+
+ROUNDOFF = 2.0**-24
+FAR = 1e30  # the error of a point too remote to encode: no bound then excludes anything
+BLANK = math.inf  # the error that marks an all-zero row under cosine
+FLOOR = 2.0**-40  # part of every error, so that underflow needs no other care
+_RANGE = 2.0**100  # of a squared norm
+_LONGEST_CODE = 32700.0  # keeps every column in an int16, and every dot product in an int32
+_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's low bits
+
+# What a block on disk may keep in memory.
+DISK_BUFFER = 48 * 2**20
+
+
+class Code(NamedTuple):
+    """Where a run of encoded rows is."""
+
+    words: Any
+    scale: Any
+    norm: Any  # of `scale * code`
+    error: Any  # at least its distance from `y`
+
+
+class Codes(Struct):
+    """A block's rows, encoded a tile at a time on the first pass, or on every pass if they are not `kept`."""
+
+    rows: Rows
+    origin: F64
+    gain: float
+    narrow: bool  # int8 rather than int16
+    width: int  # 32-bit words in a code
+    tile: int
+    kept: bool
+    ready: bool
+    checked: bool  # the rows are known to be valid, even those out of range
+    words: I32
+    stats: F32
+
+    def __init__(self, block: Block, rows: Rows, tile: int) -> None:
+        super().__init__(rows=rows, tile=tile, kept=False, ready=False, checked=False)
+        self.block, self.tiles = block, -(-rows.n // tile)
+        sample = block.rows(slice(0, rows.n, rows.n // 64 + 1))
+        if not 1e-30 < np.abs(sample).max() < 1e30 or block.heaviest < 1e-100:
+            self.check()
+        # Trimming keeps outliers from dragging the origin away from the rest.
+        cut = (len(sample) + 5) // 8
+        middle = np.sort(sample, axis=0)[cut : len(sample) - cut]
+        self.origin = np.zeros(rows.pitch)
+        self.origin[: rows.d] = middle.sum(axis=0) / len(middle)
+        reaches = np.sort(np.abs(sample - self.origin[: rows.d]).max(axis=1))
+        typical = reaches[len(reaches) // 2] or reaches[-1] or np.abs(sample).max() or block.peak
+        self.gain = 2.0 ** min(-math.frexp(typical)[1], 400)
+
+    def check(self) -> None:
+        _ = self.block.peak
+        self.checked = True
+
+    def use(self, *, narrow: bool) -> None:
+        self.narrow, self.width = narrow, -(-self.rows.d // (4 if narrow else 2))
+        self.kept = self.ready = False
+        self.words = self.stats = None
+
+    def keep(self) -> None:
+        """Hold the codes from the next pass on, if the memory allows."""
+        size = self.tiles * (self.tile * self.width + STEP)
+        if not self.kept and (self.block.resident or 4 * size + 12 * self.rows.n <= DISK_BUFFER):
+            self.words = aligned(size, np.int32, zeroed=False)
+            self.stats = aligned(3 * self.tiles * self.tile, np.float32)
+            self.kept = True
+
+
+@routine
+def encode(codes: Codes, scratch: Scratch, count: int, bias: int, out: Code) -> None:
+    """Encode the first `count` rows of `scratch.rows`. Up to 32 bytes after the last code are overwritten."""
+    d, pitch, room = codes.rows.d, codes.rows.pitch, codes.rows.batch + STEP
+    squares, scales, inverses, misses = (
+        scratch.floats,
+        scratch.floats + room,
+        scratch.floats + 2 * room,
+        scratch.floats + 3 * room,
+    )
+    zeros = splat(0, float32, 16)
+    for i in range(count):
+        top, square = zeros, zeros
+        for f in range(0, d, 16):
+            x = load(scratch.rows + (i * pitch + f), 16)
+            y = convert((x - load(codes.origin + f, 16)) * codes.gain, float32)
+            store(scratch.narrow + (i * pitch + f), y)
+            top, square = maximum(top, absolute(y)), multiply_add(y, y, square)
+        squares[i], scales[i] = total(square), greatest(top) if codes.narrow else float32(0)
+
+    for i in range(0, count, 8):
+        scale = maximum(load(scales + i, 8) / 127, sqrt(load(squares + i, 8)) / _LONGEST_CODE + 2.0**-60)
+        store(scales + i, scale)
+        store(inverses + i, 1 / scale)
+
+    lengths = view(inverses, int32)
+    for i in range(count):
+        inverse, step = splat(inverses[i], float32, 16), splat(-scales[i], float32, 16)
+        miss, length, words = zeros, splat(0, int32, 16), out.words + i * codes.width
+        for f in range(0, d, 16):
+            y = load(scratch.narrow + (i * pitch + f), 16)
+            shifted = y * inverse + _ROUNDER
+            code = view(shifted, int32) - 0x4B400000
+            rest = multiply_add(shifted - _ROUNDER, step, y)
+            miss, length = multiply_add(rest, rest, miss), length + code * code
+            if codes.narrow:
+                store(view(words, uint8) + f, convert(code + bias, uint8))
+            else:
+                store(view(words, int16) + f, convert(code, int16))
+        misses[i], lengths[i] = total(miss), total(length)
+
+    growth = 1 + (d + 64) * ROUNDOFF
+    for i in range(0, count, 8):
+        square, scale = load(squares + i, 8), load(scales + i, 8)
+        tame = square < _RANGE
+        error = sqrt(load(misses + i, 8)) * growth + sqrt(square) * (4 * ROUNDOFF) + FLOOR
+        store(out.scale + i, select(tame, scale, 0))
+        store(out.norm + i, select(tame, sqrt(convert(load(lengths + i, 8), float32)) * scale, 0))
+        store(out.error + i, select(tame, error, FAR))
+
+
+@inline
+def code_at(words: I32, stats: F32, tile: int) -> Code:
+    return Code(words, stats, stats + tile, stats + 2 * tile)
+
+
+@routine
+def _encode_tile(codes: Codes, scratch: Scratch, start: int, count: int, code: Code) -> None:
+    rows = codes.rows
+    for r in range(0, count, rows.batch):
+        size = min(rows.batch, count - r)
+        read_rows(rows, start + r, scratch.counting, size, scratch.rows, scratch.blank)
+        encode(
+            codes,
+            scratch,
+            size,
+            ROW_BIAS,
+            Code(code.words + r * codes.width, code.scale + r, code.norm + r, code.error + r),
+        )
+        if rows.unit:
+            for i in range(size):
+                if scratch.blank[i]:
+                    code.error[r + i] = BLANK
+    if not codes.checked:
+        wild = 0
+        for r in range(count):
+            wild |= code.error[r] == float32(FAR)
+        scratch.counts[WILD] |= wild
+
+
+@inline
+def open_tile(codes: Codes, scratch: Scratch, index: int) -> tuple[int, int, Code]:
+    """A tile's first row, its number of rows, and their codes. No rows, once one needs checking."""
+    start = index * codes.tile
+    count = min(codes.tile, codes.rows.n - start)
+    code = code_at(scratch.words, scratch.stats, codes.tile)
+    if codes.kept:
+        code = code_at(
+            codes.words + (start * codes.width + index * STEP), codes.stats + 3 * start, codes.tile
+        )
+    if not codes.ready and not scratch.counts[WILD]:
+        _encode_tile(codes, scratch, start, count, code)
+    return start, 0 if scratch.counts[WILD] else count, code

@@ -1,0 +1,144 @@
+"""Compiling on first use, with a disk cache keyed on every kernel source."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
+
+from .structs import I64, Struct, numba_type
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# No reference counts, no allocation and no exceptions: compiled code works in buffers that it is handed.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "boundscheck": False}
+_INNER = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def routine(function: F) -> F:
+    """A function for compiled code to call."""
+    return cast(F, njit(**_INNER)(function))
+
+
+def inline(function: F) -> F:
+    """A routine that is always inlined, as any that passes vectors should be."""
+    return cast(F, njit(**_INNER, forceinline=True)(function))
+
+
+def renamed(name: str) -> Callable[[F], F]:
+    """Name a closure. Compiled symbols and cache files go by name, so no two variants may share one."""
+
+    def rename(function: F) -> F:
+        function.__name__ = function.__qualname__ = name
+        return function
+
+    return rename
+
+
+@cache
+def _digest() -> str:
+    sources = sorted(Path(__file__).parents[1].glob("[cs]*/*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+@cache
+def _announce() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("anymeans: compiling for this processor; the result is cached.", file=sys.stderr, flush=True)
+
+
+class _Cache(FunctionCache):
+    """Numba's own key misses an edit to a callee in another file."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return codegen.magic_tuple(), _digest()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        found = super().load_overload(signature, context)
+        if found is None:
+            _announce()
+        return found
+
+
+class Entry:
+    """A function that Python calls without the GIL. Its annotations give its argument types."""
+
+    def __init__(self, function: Callable[..., Any], annotations: list[Any] | None = None) -> None:
+        self._function = function
+        given = annotations or [p.annotation for p in inspect.signature(function).parameters.values()]
+        self._signature = tuple(numba_type(annotation) for annotation in given)
+
+    @cached_property
+    def _compiled(self) -> Any:
+        dispatcher = njit(**_OPTIONS, nogil=True)(self._function)
+        with suppress(RuntimeError):  # no folder is writable
+            dispatcher._cache = _Cache(self._function)
+        # LLVM holds its thread for seconds at a time, and this one must stay free to answer Ctrl-C.
+        pool = ThreadPoolExecutor(1)
+        try:
+            pool.submit(dispatcher.compile, self._signature).result()
+        finally:
+            pool.shutdown(wait=False)
+        return dispatcher.overloads[self._signature]
+
+    @cached_property
+    def call(self) -> Callable[..., Any]:
+        """The compiled function. Structs go in by `address`."""
+        return cast(Callable[..., Any], self._compiled.entry_point)
+
+    @cached_property
+    def address(self) -> int:
+        """For `call_address`, which lets compiled code pick a variant without compiling the others."""
+        compiled = self._compiled
+        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name))
+
+
+@intrinsic
+def call_address(_: Any, address: Any, arguments: Any) -> Any:
+    """Call the `Entry` at `address` with a tuple of exactly its argument types."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = [builder.extract_value(args[1], i) for i in range(len(arguments))]
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+        return context.get_dummy_value()
+
+    return types.none(types.int64, types.unliteral(arguments)), emit
+
+
+class Queue(Struct):
+    state: I64  # the next task, and the one past the last
+
+
+@intrinsic
+def _next(_: Any, counter: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", args[0], ir.IntType(64)(1), "seq_cst")
+
+    return types.int64(counter), emit
+
+
+def task(function: Callable[[Any, Any, int], None]) -> Entry:
+    """Make `function(job, scratch, index)` into an entry that `Team.run` spreads over threads."""
+    body = routine(function)
+
+    @renamed(f"{function.__module__.rpartition('.')[2]}_{function.__name__}_task")
+    def claim(job: Any, scratch: Any, queue: Queue, quota: int) -> bool:
+        for _ in range(quota):
+            index = _next(queue.state)
+            if index >= queue.state[1]:
+                return False
+            body(job, scratch, index)
+        return True
+
+    job, scratch, _ = (p.annotation for p in inspect.signature(function).parameters.values())
+    return Entry(claim, [job, scratch, Queue, int])

@@ -1,0 +1,233 @@
+"""Tallies from labels, visiting only the rows that changed cluster.
+
+Each sum is a pair of float64 values, the second holding what the first lost to rounding. That is exact for
+nearly all data, so the result is the portable ledger's, bit for bit, whatever came before.
+"""
+
+import numpy as np
+from numba import float64, int64
+
+from ..._core.contract import Tally
+from ..portable.ledger import CANCELLED
+from .jit import Entry, inline, routine, task
+from .rows import IDLE, ONE, PULL, SQUARE, Rows, dot, gap, read_rows
+from .scratch import MOST_ROWS, ROUNDED, Scratch
+from .structs import F64, I32, U8, Struct, aligned
+from .team import Team
+from .vectors import bits, load, splat, store
+
+# A sum that was ever rounded is rebuilt once it falls this far below its peak, as when an outlier leaves.
+_FADED = 2.0**-45
+_CLUSTERS_A_TASK = 16
+
+
+class Ledger(Struct):
+    rows: Rows
+    k: int
+    tile: int
+    labels: I32
+    moves: I32  # as `Search` leaves them
+    move_counts: I32
+    centers: F64  # as the metric sees them, `rows.pitch` apart
+    fresh: bool  # the table is to be built from every row
+    # Tasks never share a sum: each has a slab of the rows, and the clusters in one part.
+    slabs: int
+    slab_tiles: int
+    parts: int  # a power of two
+    width: int
+    table: F64  # (slabs, k, 2, width)
+    direct: F64  # (slabs, k, 2, 8): weighted gaps
+    peaks: F64  # (k, 2)
+    flags: U8  # (2, k): the cost needs direct gaps; the sums have faded
+    sums: F64
+    totals: F64  # (4, k): weights, costs, counts, blank rows' weight
+
+    def __init__(self, rows: Rows, k: int, tile: int) -> None:
+        width, tiles = (rows.d + 4 + 7) // 8 * 8, -(-rows.n // tile)
+        slabs = max(1, min(32, rows.n // (256 * k), rows.n * rows.d // 50_000, 2**19 // (k * width)))
+        super().__init__(rows=rows, k=k, tile=tile, width=width, fresh=True, slab_tiles=-(-tiles // slabs))
+        self.slabs = -(-tiles // self.slab_tiles)
+        self.table = aligned(self.slabs * k * 2 * width, np.float64, zeroed=False)
+        self.direct = aligned(self.slabs * k * 16, np.float64)
+        self.peaks, self.flags = np.zeros(2 * k), np.zeros(2 * k, np.uint8)
+        self.rounded = False
+
+    def tally(self, team: Team[Scratch], changed: int) -> Tally:
+        rows, k = self.rows, self.k
+        self.fresh = self.fresh or 2 * changed > rows.n
+        if self.fresh:
+            self.peaks[:], self.rounded = 0, False
+        if self.fresh or changed:
+            self._over_slabs(team, _move_rows, rows.n if self.fresh else 2 * changed)
+        self.sums, self.totals = np.empty((k, rows.d)), np.empty((4, k))
+        self._over_clusters(team, _close_clusters, self.width)
+        flags = self.flags.tobytes()
+        if 1 in flags[:k]:
+            self._over_slabs(team, _add_gaps, rows.n // 8 + rows.n * flags[:k].count(1) // k)
+            self._over_clusters(team, _close_gaps, 8)
+        for scratch in team.scratches:
+            self.rounded, scratch.counts[ROUNDED] = self.rounded or bool(scratch.counts[ROUNDED]), 0
+        self.fresh = self.rounded and 1 in flags[k:]
+        if self.fresh:
+            return self.tally(team, changed)
+        totals = self.totals
+        return Tally(None if rows.manhattan else self.sums, totals[0], totals[1], totals[2], changed)
+
+    def _over_slabs(self, team: Team[Scratch], entry: Entry, visits: int) -> None:
+        cycles = visits * (2 * self.rows.d + 40)
+        hands = team.hands(cycles)
+        self.parts = 1 << ((hands - 1) // self.slabs).bit_length()
+        team.run(entry, self, self.slabs * self.parts, cycles)
+
+    def _over_clusters(self, team: Team[Scratch], entry: Entry, width: int) -> None:
+        team.run(entry, self, -(-self.k // _CLUSTERS_A_TASK), 2 * self.k * self.slabs * (width + 20))
+
+
+@inline
+def _add(scratch: Scratch, pair: F64, values: F64, sign: float, width: int) -> None:
+    """Add to a pair of sums, by Knuth's error-free addition."""
+    rounded = 0
+    for f in range(0, width, 8):
+        value, high, low = load(values + f, 8) * sign, load(pair + f, 8), load(pair + (width + f), 8)
+        grown = high + value
+        seen = grown - high
+        error = (high - (grown - seen)) + (value - seen)
+        rest = low + error
+        rounded |= bits((rest - low != error) | (rest - error != low))
+        store(pair + f, grown)
+        store(pair + (width + f), rest)
+    if rounded:
+        scratch.counts[ROUNDED] = 1
+
+
+@inline
+def _clear(ledger: Ledger, table: F64, width: int, part: int) -> None:
+    for j in range(part, ledger.k, ledger.parts):
+        for f in range(0, 2 * width, 8):
+            store(table + (2 * j * width + f), splat(0, float64, 8))
+
+
+@inline
+def _slab_of(ledger: Ledger, index: int) -> tuple[int, int, int, int]:
+    """A task's slab and part, and its range of rows."""
+    slab, span = index // ledger.parts, ledger.slab_tiles * ledger.tile
+    return slab, index % ledger.parts, slab * span, min((slab + 1) * span, ledger.rows.n)
+
+
+@inline
+def _pull(rows: Rows, scratch: Scratch, row: int, i: int) -> tuple[float, float]:
+    """The pull and the idle weight of a row, which was the `i`th of its batch."""
+    weight = rows.weights[row] if rows.weighted else 1.0
+    return (0.0, weight) if rows.unit and scratch.blank[i] else (weight, 0.0)
+
+
+@task
+def _move_rows(ledger: Ledger, scratch: Scratch, index: int) -> None:
+    rows, width, mask = ledger.rows, ledger.width, ledger.parts - 1
+    slab, part, begin, end = _slab_of(ledger, index)
+    table, olds = ledger.table + slab * ledger.k * 2 * width, scratch.before
+    if ledger.fresh:
+        _clear(ledger, table, width, part)
+    for start in range(begin, end, ledger.tile):
+        labels, listed = ledger.labels + start, 0
+        for i in range(
+            min(ledger.tile, end - start) if ledger.fresh else ledger.move_counts[start // ledger.tile]
+        ):
+            r, old = i, -1
+            if not ledger.fresh:
+                r, old = ledger.moves[start + i] & (MOST_ROWS - 1), ledger.moves[start + i] // MOST_ROWS
+            scratch.picks[listed], olds[listed] = r, old if old & mask == part else -1
+            listed += (labels[r] & mask == part) | (olds[listed] >= 0)
+
+        for first in range(0, listed, rows.batch):
+            batch, picks = min(rows.batch, listed - first), scratch.picks + first
+            read_rows(rows, start, picks, batch, scratch.values, scratch.blank)
+            for i in range(batch):
+                values = scratch.values + i * rows.pitch
+                pull, idle = _pull(rows, scratch, start + picks[i], i)
+                square = dot(rows, values, values)
+                if pull != 1:
+                    for f in range(0, rows.d, 8):
+                        store(values + f, load(values + f, 8) * pull)
+                extra = values + rows.d
+                extra[SQUARE], extra[PULL], extra[IDLE], extra[ONE] = square * pull, pull, idle, 1.0
+            for i in range(batch):
+                values, new, old = scratch.values + i * rows.pitch, labels[picks[i]], olds[first + i]
+                if new & mask == part:
+                    _add(scratch, table + 2 * new * width, values, 1.0, width)
+                if old >= 0:
+                    _add(scratch, table + 2 * old * width, values, -1.0, width)
+
+
+@routine
+def _merged(ledger: Ledger, scratch: Scratch, table: F64, width: int, j: int) -> F64:
+    """Cluster `j`'s sums over all slabs, rounded once, in `scratch.pair`."""
+    out, pair = scratch.pair, table + 2 * j * width
+    if ledger.slabs > 1:
+        for f in range(0, 2 * width, 8):
+            store(out + f, load(pair + f, 8))
+        for slab in range(1, ledger.slabs):
+            for half in range(2):
+                _add(scratch, out, pair + (2 * slab * ledger.k + half) * width, 1.0, width)
+        pair = out
+    for f in range(0, width, 8):
+        store(out + f, load(pair + f, 8) + load(pair + (width + f), 8))
+    return out
+
+
+@task
+def _close_clusters(ledger: Ledger, scratch: Scratch, index: int) -> None:
+    rows, k, d = ledger.rows, ledger.k, ledger.rows.d
+    for j in range(index * _CLUSTERS_A_TASK, min((index + 1) * _CLUSTERS_A_TASK, k)):
+        sums, center = (
+            _merged(ledger, scratch, ledger.table, ledger.width, j),
+            ledger.centers + j * rows.pitch,
+        )
+        squares, weight, idle, count = sums[d + SQUARE], sums[d + PULL], sums[d + IDLE], sums[d + ONE]
+        out = ledger.sums + j * d
+        for f in range(d):
+            out[f] = sums[f]
+        for f in range(0, d, 8):
+            store(sums + f, load(sums + f, 8) * 2 - load(center + f, 8) * weight)
+        gaps = squares - dot(rows, center, sums)
+
+        peaks, totals = ledger.peaks + 2 * j, ledger.totals + j
+        peaks[0], peaks[1] = max(peaks[0], squares), max(peaks[1], weight)
+        ledger.flags[j] = rows.manhattan or gaps <= CANCELLED * squares
+        ledger.flags[k + j] = squares < _FADED * peaks[0] or weight < _FADED * peaks[1]
+        totals[0], totals[k], totals[2 * k], totals[3 * k] = weight, _cost(rows, gaps, idle), count, idle
+
+
+@inline
+def _cost(rows: Rows, gaps: float, idle: float) -> float:
+    return gaps * 0.5 + idle if rows.unit else gaps
+
+
+@task
+def _add_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
+    rows, mask = ledger.rows, ledger.parts - 1
+    slab, part, begin, end = _slab_of(ledger, index)
+    table = ledger.direct + slab * ledger.k * 16
+    _clear(ledger, table, 8, part)
+    for start in range(begin, end, ledger.tile):
+        labels, listed = ledger.labels + start, 0
+        for r in range(min(ledger.tile, end - start)):
+            scratch.picks[listed] = r
+            listed += int64(ledger.flags[labels[r]]) & (labels[r] & mask == part)
+        for first in range(0, listed, rows.batch):
+            batch, picks = min(rows.batch, listed - first), scratch.picks + first
+            read_rows(rows, start, picks, batch, scratch.rows, scratch.blank)
+            for i in range(batch):
+                j = labels[picks[i]]
+                value = gap(rows, scratch.rows + i * rows.pitch, ledger.centers + j * rows.pitch)
+                store(scratch.pair, splat(value, float64, 8))
+                _add(scratch, table + 16 * j, scratch.pair, _pull(rows, scratch, start + picks[i], i)[0], 8)
+
+
+@task
+def _close_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
+    k = ledger.k
+    for j in range(index * _CLUSTERS_A_TASK, min((index + 1) * _CLUSTERS_A_TASK, k)):
+        if ledger.flags[j]:
+            gaps = _merged(ledger, scratch, ledger.direct, 8, j)[0]
+            ledger.totals[k + j] = _cost(ledger.rows, gaps, ledger.totals[3 * k + j])

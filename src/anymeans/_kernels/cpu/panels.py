@@ -1,0 +1,131 @@
+"""The centres, packed for the filter: a panel holds one centre a lane, and a group is a run of panels."""
+
+import math
+
+import numpy as np
+from numba import float32, int32
+
+from .codes import FAR, FLOOR, ROUNDOFF, Codes, code_at, encode
+from .jit import task
+from .processor import LANES, ROW_BIAS, dot_int8
+from .rows import Rows, read_rows, squared_gap
+from .scratch import Scratch
+from .structs import F32, F64, I32, Struct, aligned
+from .team import Team
+from .vectors import load, splat, store
+
+UNUSED = 3e37  # the squared norm of an empty lane
+GROW, SHRINK = 1 + 4 * ROUNDOFF, 1 - 4 * ROUNDOFF  # round a bound outward
+
+
+class Panels(Struct):
+    codes: Codes
+    centers: Rows
+    k: int
+    groups: int
+    size: int  # slots in a group
+    index_mask: int  # the low bits of a key, which hold a slot's place in its group
+    blur: float  # a key's relative error
+    fresh: bool
+    # By centre.
+    exact: F64
+    drift: F32  # at least how far it moved when last packed
+    group_of: I32
+    # By slot.
+    order: I32  # the centre, or -1
+    words: I32
+    bias: I32
+    factor: F32
+    square: F32
+    error: F32
+    # The largest in each group.
+    group_drift: F32
+    group_error: F32
+    group_ratio: F32  # error over norm
+
+    def __init__(self, codes: Codes, centers: Rows, groups: int, order: np.ndarray | None = None) -> None:
+        k = centers.n
+        size, groups = group_shape(k, groups)
+        bits = (size - 1).bit_length()
+        super().__init__(codes=codes, centers=centers, k=k, groups=groups, size=size, fresh=True)
+        self.narrow = codes.narrow
+        self.index_mask, self.blur = 2**bits - 1, (2 ** (bits + 1) + 32) * ROUNDOFF
+        slots = -(-k // 16) * 16
+        self.exact = aligned(k * centers.pitch, np.float64)
+        self.words = aligned(slots * codes.width, np.int32)
+        self.order, self.group_of, self.bias = aligned(3 * slots, np.int32).reshape(3, -1)
+        floats = aligned(7 * slots, np.float32).reshape(7, -1)
+        self.drift, self.factor, self.square, self.error = floats[:4]
+        self.group_drift, self.group_error, self.group_ratio = floats[4:]
+        self.order[:k], self.order[k:], self.square[k:] = np.arange(k) if order is None else order, -1, UNUSED
+        if groups > 1:
+            self.group_of[self.order[:k]] = np.arange(k) // size
+
+    def pack(self, team: Team[Scratch], centers: np.ndarray) -> None:
+        self.centers.point_at(centers)
+        team.run(_pack_group, self, self.groups, self.k * (self.centers.d + 100))
+        self.fresh = False
+
+
+def group_shape(k: int, groups: int) -> tuple[int, int]:
+    """The size and number of groups, given the most that are wanted."""
+    size = -(-k // (groups * LANES)) * LANES
+    return size, -(-k // size)
+
+
+@task
+def _pack_group(panels: Panels, scratch: Scratch, group: int) -> None:
+    codes, centers = panels.codes, panels.centers
+    code = code_at(scratch.words, scratch.stats, codes.tile)
+    first, stop = group * panels.size, min((group + 1) * panels.size, panels.k)
+    drift, error, ratio = float32(0), float32(0), float32(0)
+    for slot in range(first, stop):
+        j = panels.order[slot]
+        exact = panels.exact + j * centers.pitch
+        read_rows(centers, j, scratch.counting, 1, scratch.rows, scratch.blank)
+        moved = squared_gap(centers, scratch.rows, exact)
+        for f in range(0, centers.d, 8):
+            store(exact + f, load(scratch.rows + f, 8))
+        panels.drift[j] = min(math.sqrt(moved) * codes.gain * GROW + FLOOR, FAR) if moved else 0
+        if moved or panels.fresh:
+            encode(codes, scratch, 1, 0, code)
+            words = panels.words + (slot // LANES * LANES * codes.width + slot % LANES)
+            for w in range(codes.width):
+                words[w * LANES] = code.words[w]
+            panels.factor[slot], panels.square[slot] = -2 * code.scale[0], code.norm[0] * code.norm[0]
+            panels.error[slot] = code.error[0]
+        drift, error = max(drift, panels.drift[j]), max(error, panels.error[slot])
+        ratio = max(ratio, float32(panels.error[slot] * GROW / (math.sqrt(panels.square[slot]) + FLOOR)))
+    panels.group_drift[group], panels.group_error[group], panels.group_ratio[group] = drift, error, ratio
+
+    if ROW_BIAS and codes.narrow:
+        zeros = splat(0, int32, LANES)
+        for slot in range(first, stop, LANES):
+            excess = zeros
+            for w in range(codes.width):
+                excess = dot_int8(
+                    excess, zeros + 0x80808080, load(panels.words + (slot * codes.width + w * LANES), LANES)
+                )
+            store(panels.bias + slot, zeros - excess)
+
+
+def nearby_order(centers: np.ndarray, size: int) -> np.ndarray:
+    """The centres ordered so that each run of `size` is close together, by splitting along main axes.
+
+    The order affects speed only. It avoids BLAS, whose threads would go on spinning beside ours.
+    """
+
+    def split(members: np.ndarray) -> list[np.ndarray]:
+        if len(members) <= size:
+            return [members]
+        cloud = points[members]
+        cloud -= cloud.mean(axis=0)
+        along = np.einsum("ij,j->i", cloud, cloud[0])
+        for _ in range(3):
+            axis = np.einsum("ij,i->j", cloud, along / (np.abs(along).max() + 1e-30))
+            along = np.einsum("ij,j->i", cloud, axis)
+        members, half = members[np.argsort(along)], -(-len(members) // size) // 2 * size
+        return split(members[:half]) + split(members[half:])
+
+    points = (centers / (np.abs(centers).max() or 1)).astype(np.float32, copy=False)
+    return np.concatenate(split(np.arange(len(centers))))

@@ -1,0 +1,209 @@
+"""Reading rows of any type and layout into float64, and the exact arithmetic on them."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import float32, float64, from_dtype, int64, uint16, uint32
+
+from ..._core.block import BFLOAT16
+from .jit import Entry, call_address, inline, renamed, routine
+from .structs import F64, I32, I64, U8, U16, Struct, address_of
+from .vectors import (
+    Vec,
+    absolute,
+    convert,
+    lane,
+    load,
+    load_first,
+    local,
+    prefetch,
+    select,
+    store,
+    total,
+    view,
+)
+
+# After a row's values, a buffer has room for: its squared norm, its pull, its weight if blank, and a one.
+SQUARE, PULL, IDLE, ONE = range(4)
+_UNIT_LIMIT = 2.0**640  # as in `Cosine.view`
+
+
+class Rows(Struct):
+    data: int
+    row_stride: int
+    column_stride: int
+    reader: int
+    n: int
+    d: int
+    pitch: int  # values from one row of a buffer to the next
+    batch: int  # rows in a buffer
+    unit: bool
+    manhattan: bool
+    weighted: bool
+    weights: F64
+    leaves: I32  # the order of a sum over the columns; see `_leaves`
+
+    def __init__(self, array: np.ndarray, metric: str, weights: np.ndarray | None = None) -> None:
+        d = array.shape[1]
+        pitch = (d + 4 + 15) // 16 * 16
+        super().__init__(d=d, pitch=pitch, unit=metric == "cosine", manhattan=metric == "manhattan")
+        self.leaves = _leaves(d)
+        self.weighted = weights is not None
+        self.weights = None if weights is None else np.require(weights, np.float64, "CA")
+        self.point_at(array)
+        # Column by column, only many rows at once use whole cache lines.
+        self.batch = max(
+            8 if self.column_stride == array.itemsize else min(64, 2**19 // pitch // 8 * 8 + 8),
+            min(64, 2048 // pitch // 8 * 8),
+        )
+
+    def point_at(self, array: np.ndarray) -> None:
+        self.array, self.data, self.n = array, address_of(array), len(array)
+        self.row_stride = array.strides[0]
+        self.column_stride = array.strides[1] if self.d > 1 else array.itemsize
+        self.reader = _reader(array.dtype).address
+
+
+@cache
+def _leaves(d: int) -> np.ndarray:
+    """NumPy's pairwise summation as pairs: a run's length, and how many partial sums merge after it.
+
+    Keeping to NumPy's order gives the portable kernel's bits, so near-ties fall the same way in both.
+    """
+
+    def split(count: int) -> list[int]:
+        if count <= 128:
+            return [count, 0]
+        half = count // 16 * 8
+        *runs, merges = split(half) + split(count - half)
+        return [*runs, merges + 1]
+
+    return np.array(split(d), np.int32)
+
+
+def _column_sum(name: str, term: Callable[[Any, Any], Any]) -> Callable[[Rows, F64, F64], float]:
+    step = inline(renamed(f"{name}_term")(term))
+
+    @inline
+    @renamed(f"{name}_run")
+    def run(a: F64, b: F64, count: int) -> float:
+        result, whole = 0.0, count & ~7
+        if whole:
+            sums = step(load(a, 8), load(b, 8))
+            for f in range(8, whole, 8):
+                sums += step(load(a + f, 8), load(b + f, 8))
+            result = total(sums)
+        for f in range(whole, count):
+            result += lane(step(load(a + f, 1), load(b + f, 1)), 0)
+        return result
+
+    @routine
+    @renamed(f"{name}_runs")
+    def runs(rows: Rows, a: F64, b: F64) -> float:
+        stack, depth, f, leaf = local(float64, 32), 0, 0, rows.leaves
+        while f < rows.d:
+            value = run(a + f, b + f, int64(leaf[0]))
+            for _ in range(leaf[1]):
+                depth -= 1
+                value += stack[depth]
+            stack[depth] = value
+            depth, f, leaf = depth + 1, f + leaf[0], leaf + 2
+        return stack[0]
+
+    @inline
+    @renamed(name)
+    def summed(rows: Rows, a: F64, b: F64) -> float:
+        return run(a, b, rows.d) if rows.d <= 128 else runs(rows, a, b)
+
+    return summed
+
+
+dot = _column_sum("dot", lambda a, b: a * b)
+squared_gap = _column_sum("squared_gap", lambda a, b: (a - b) * (a - b))
+absolute_gap = _column_sum("absolute_gap", lambda a, b: absolute(a - b))
+
+
+@inline
+def gap(rows: Rows, a: F64, b: F64) -> float:
+    return absolute_gap(rows, a, b) if rows.manhattan else squared_gap(rows, a, b)
+
+
+@inline
+def _from_half(raw: Vec) -> Vec:
+    # By bits, since not every processor has the instruction.
+    wide = convert(raw, uint32)
+    magnitude = (wide & 0x7FFF) << 13
+    value = select(
+        magnitude >= 0x7C00 << 13, magnitude | 0x7F800000, view(view(magnitude, float32) * 2.0**112, uint32)
+    )
+    return convert(view(value | ((wide & 0x8000) << 16), float32), float64)
+
+
+@inline
+def _from_bfloat(raw: Vec) -> Vec:
+    return convert(view(convert(raw, uint32) << 16, float32), float64)
+
+
+@inline
+def _from_plain(raw: Vec) -> Vec:
+    return convert(raw, float64)
+
+
+@cache
+def _reader(dtype: np.dtype) -> Entry:
+    decode = _from_bfloat if dtype == BFLOAT16 else _from_half if dtype == np.float16 else _from_plain
+    stored = (
+        from_dtype(np.dtype(np.uint8) if dtype.kind == "b" else dtype) if decode is _from_plain else uint16
+    )
+    size = dtype.itemsize
+
+    @renamed(f"read_{dtype.name}")
+    def read(rows: Rows, first: U8, picks: U16, count: int, out: F64) -> None:
+        d, pitch = rows.d, rows.pitch
+        if rows.column_stride != size:
+            for f in range(d):
+                column = first + f * rows.column_stride
+                for i in range(count):
+                    store(
+                        out + (i * pitch + f),
+                        decode(load(view(column + picks[i] * rows.row_stride, stored), 1)),
+                    )
+            return
+        whole = d & ~7
+        for i in range(count):
+            row, to = view(first + picks[i] * rows.row_stride, stored), out + i * pitch
+            for f in range(0, whole, 8):
+                store(to + f, decode(load(row + f, 8)))
+            if whole < d:
+                store(to + whole, decode(load_first(row + whole, 8, d - whole)))
+
+    return Entry(read)
+
+
+@routine
+def _normalise(rows: Rows, row: F64) -> bool:
+    """Scale a row to unit length. False if it is all zero."""
+    squares, d = dot(rows, row, row), rows.d
+    if squares > _UNIT_LIMIT or squares < 1 / _UNIT_LIMIT:
+        factor = 1 / _UNIT_LIMIT if squares > 1 else _UNIT_LIMIT
+        for f in range(0, d, 8):
+            store(row + f, load(row + f, 8) * factor)
+        squares = dot(rows, row, row)
+    if squares == 0:
+        return False
+    norm = math.sqrt(squares)
+    for f in range(0, d, 8):
+        store(row + f, load(row + f, 8) / norm)
+    return True
+
+
+@routine
+def read_rows(rows: Rows, start: int, picks: U16, count: int, out: F64, blank: U8) -> None:
+    """Rows `start + picks[i]` as the metric sees them. A buffer's padding stays zero."""
+    call_address(rows.reader, (rows, rows.data + start * rows.row_stride, picks, count, out))
+    if rows.unit:
+        for i in range(count):
+            blank[i] = not _normalise(rows, out + i * rows.pitch)

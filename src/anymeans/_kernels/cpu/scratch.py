@@ -1,0 +1,67 @@
+"""One thread's working memory, and lists of rows within a tile."""
+
+import numpy as np
+
+from .jit import inline
+from .rows import Rows
+from .structs import F32, F64, I32, I64, U8, U16, Struct, aligned
+from .vectors import Vec, bits, count_bits, load, store
+
+MOST_ROWS = 1024  # in a tile
+MOST_GROUPS = 256
+STEP = 16  # rows at a time in passes over a whole tile
+
+# What a scratch counts: register-wide dot products, rows read again, exact gaps, labels changed, and
+# whether a row was out of range or a sum was rounded.
+DOTS, REREAD, GAPS, CHANGED, WILD, ROUNDED = range(6)
+
+_COUNTING = np.arange(MOST_ROWS + STEP, dtype=np.uint16)
+_SET_BITS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint16).ravel()
+
+
+class Scratch(Struct):
+    counts: I64
+    counting: U16  # 0, 1, 2, ...
+    set_bits: U16  # for each byte, the positions of its ones
+    # A batch of rows.
+    rows: F64
+    values: F64
+    narrow: F32
+    blank: U8
+    pair: F64  # two rows
+    # One entry for each row of a tile.
+    picks: U16
+    floats: F32  # four spare arrays
+    home: I32
+    best: I32
+    runner: I32
+    before: I32
+    # A tile's codes and bounds, where the block's are not kept.
+    words: I32
+    stats: F32
+    bounds: F32
+
+    def __init__(self, rows: Rows, tile: int) -> None:
+        buffer, line = rows.batch * rows.pitch, tile + STEP
+        super().__init__(counting=_COUNTING, set_bits=_SET_BITS)
+        self.counts = aligned(8, np.int64)
+        self.rows, self.values = aligned(2 * buffer, np.float64).reshape(2, -1)
+        self.pair = aligned(2 * rows.pitch, np.float64)
+        self.narrow = aligned(buffer, np.float32)
+        self.blank = aligned(rows.batch, np.uint8)
+        self.picks = aligned(line + STEP, np.uint16)
+        self.floats = aligned(4 * max(line, rows.batch + STEP), np.float32)
+        self.home, self.best, self.runner, self.before = aligned(4 * line, np.int32).reshape(4, -1)
+        self.words = aligned(tile * ((rows.d + 1) // 2) + STEP, np.int32, zeroed=False)
+        self.stats = aligned(3 * tile, np.float32)
+        self.bounds = aligned((MOST_GROUPS + 1) * tile, np.float32, zeroed=False)
+
+
+@inline
+def enlist(scratch: Scratch, size: int, row: int, mask: Vec) -> int:
+    """Append to `scratch.picks` those of the 16 rows from `row` that `mask` marks, without a branch."""
+    marks = bits(mask)
+    low, high = marks & 255, marks >> 8
+    store(scratch.picks + size, load(scratch.set_bits + 8 * low, 8) + row)
+    store(scratch.picks + (size + count_bits(low)), load(scratch.set_bits + 8 * high, 8) + (row + 8))
+    return size + count_bits(marks)

@@ -1,0 +1,253 @@
+"""The k-means++ state of one block. The filter finds the few rows that a candidate might win."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import float32, float64, int32, int64, uint16
+
+from .codes import BLANK, FLOOR, Code, Codes, open_tile
+from .jit import Entry, inline, routine, task
+from .keys import ROWS, floor, row_floors, tile_keys
+from .panels import GROW, UNUSED, Panels
+from .processor import LANES, two_least
+from .rows import Rows, gap, read_rows
+from .scratch import DOTS, GAPS, REREAD, STEP, Scratch, enlist
+from .structs import F32, F64, I64, U16, Struct, aligned
+from .team import Team
+from .vectors import (
+    absolute,
+    bits,
+    convert,
+    iota,
+    load,
+    load_first,
+    lowest_bit,
+    maximum,
+    minimum,
+    multiply_add,
+    offsets,
+    select,
+    splat,
+    store,
+    tile,
+    total,
+    view,
+)
+
+_TRIALS = 16  # candidates in one pass: the bits of a mark
+_FEW_COLUMNS = 48  # up to here, it is cheaper to measure a row against all candidates at once
+
+
+class CpuSeeder(Struct):
+    """See `Seeder`. `sweep(entry, job, k)` runs a task on each tile, and may change the codes' format."""
+
+    codes: Codes
+    panels: Panels
+    columns: F64  # the candidates, (d, _TRIALS)
+    center: F64  # the one being added
+    chosen: int  # its bit in the marks, or zero to try every row
+    first: bool
+    # By row.
+    gaps: F64
+    reach: F32  # at least the root of the gap, in the codes' units
+    marks: U16  # the candidates that may be nearer
+    # By tile.
+    masses: F64
+    tile_gains: F64
+    # For `draw`.
+    targets: F64
+    drawn: I64
+
+    def __init__(self, codes: Codes, team: Team[Scratch], sweep: Callable[[Entry, Any, int], None]) -> None:
+        rows, padded = codes.rows, codes.tiles * codes.tile
+        super().__init__(codes=codes, first=True, panels=None)
+        self._team, self._sweep, self._tried = team, sweep, None
+        self.gaps, self.reach = aligned(padded, np.float64), aligned(padded, np.float32)
+        self.marks = aligned(padded, np.uint16)
+        self.masses, self.tile_gains = np.zeros(codes.tiles), np.zeros((codes.tiles, _TRIALS))
+        self.columns = aligned(rows.d * _TRIALS, np.float64).reshape(rows.d, _TRIALS)
+        self.center = aligned(rows.pitch, np.float64)
+        self.targets, self.drawn = np.zeros(_TRIALS), np.zeros(_TRIALS, np.int64)
+        self._added = 0
+        sweep(_start_tile, self, 1)
+
+    def mass(self) -> float:
+        return float(self.masses.sum()) * (1 if self.first else self.codes.block.metric.cost_factor)
+
+    def draw(self, fractions: np.ndarray) -> np.ndarray:
+        if len(fractions) > len(self.targets):
+            self.targets, self.drawn = np.zeros(len(fractions)), np.zeros(len(fractions), np.int64)
+        self.targets[: len(fractions)] = fractions
+        _draw.call(self.address, len(fractions))
+        return self.drawn[: len(fractions)].copy()
+
+    def gains(self, candidates: np.ndarray) -> np.ndarray:
+        codes, count = self.codes, len(candidates)
+        if count > _TRIALS:
+            gains = np.concatenate([self.gains(candidates[:_TRIALS]), self.gains(candidates[_TRIALS:])])
+            self._tried = None
+            return gains
+        if self.panels is None or self.panels.k != count or self.panels.narrow != codes.narrow:
+            self.panels = Panels(codes, Rows(candidates, codes.block.metric.name), 1)
+        self.panels.pack(self._team, candidates)
+        if codes.rows.d <= _FEW_COLUMNS:
+            self.columns[:, :count] = self.panels.exact.reshape(count, -1)[:, : codes.rows.d].T
+        self._sweep(_try_tile, self, count)
+        self._tried = candidates
+        return np.einsum("ij->j", self.tile_gains)[:count] * codes.block.metric.cost_factor
+
+    def add(self, candidates: np.ndarray, index: int) -> None:
+        rows, self._added = self.codes.rows, self._added + 1
+        self.chosen = 1 << index if candidates is self._tried else 0
+        self.center[: rows.d] = self.codes.block.see(candidates[index : index + 1])[0]
+        share = 2 / self._added if self.chosen else 1
+        self._team.run(_add_to_tile, self, self.codes.tiles, rows.n * (0.5 + share * (rows.d + 20)))
+        self.first, self._tried = False, None
+
+
+@inline
+def _weigh(seeder: CpuSeeder, index: int, start: int, count: int) -> None:
+    rows, mass = seeder.codes.rows, splat(0, float64, STEP)
+    for r in range(0, count, STEP):
+        gaps = load(seeder.gaps + (start + r), STEP)
+        mass += gaps * load_first(rows.weights + (start + r), STEP, count - r) if rows.weighted else gaps
+    seeder.masses[index] = total(mass)
+
+
+@task
+def _start_tile(seeder: CpuSeeder, scratch: Scratch, index: int) -> None:
+    start, count, code = open_tile(seeder.codes, scratch, index)
+    for r in range(0, count, STEP):
+        counts = (load(code.error + r, STEP) != BLANK) & (iota(STEP) < count - r)
+        store(seeder.gaps + (start + r), select(counts, splat(1, float64, STEP), 0))
+    _weigh(seeder, index, start, count)
+
+
+@inline
+def _within_reach(seeder: CpuSeeder, scratch: Scratch, start: int, count: int, code: Code) -> int:
+    """List the rows that some candidate might win."""
+    panels, width, listed = seeder.panels, seeder.codes.width, 0
+    if seeder.codes.rows.manhattan:
+        for r in range(0, count, STEP):
+            listed = enlist(scratch, listed, r, load(seeder.gaps + (start + r), STEP) > 0)
+        return listed
+
+    at = offsets(scratch.counting, ROWS, width)
+    for r in range(0, count, ROWS):
+        scale, norm = load(code.scale + r, ROWS), load(code.norm + r, ROWS)
+        keys = view(tile(splat(UNUSED, float32, LANES), ROWS), int32)
+        for slot in range(0, panels.k, LANES):
+            keys = minimum(
+                keys, view(tile_keys(panels, slot, code.words + r * width, at, scale, norm * norm), int32)
+            )
+        store(scratch.best + r, two_least(keys, keys)[0])
+    scratch.counts[DOTS] += count * (width + 8)
+    for r in range(0, count, STEP):
+        keys, reach = view(load(scratch.best + r, STEP), float32), load(seeder.reach + (start + r), STEP)
+        norm, error = load(code.norm + r, STEP), load(code.error + r, STEP)
+        floors = floor(panels, keys, norm, error, panels.group_error[0], panels.group_ratio[0])
+        listed = enlist(scratch, listed, r, (floors <= reach) & (reach > 0))
+    return listed
+
+
+@task
+def _try_tile(seeder: CpuSeeder, scratch: Scratch, index: int) -> None:
+    rows, gains = seeder.codes.rows, seeder.tile_gains + index * _TRIALS
+    start, count, code = open_tile(seeder.codes, scratch, index)
+    listed = _within_reach(seeder, scratch, start, count, code)
+    store(gains, splat(0, float64, _TRIALS))
+    for r in range(0, count, STEP):
+        store(seeder.marks + (start + r), splat(0, uint16, STEP))
+    for first in range(0, listed, rows.batch):
+        batch, picks = min(rows.batch, listed - first), scratch.picks + first
+        read_rows(rows, start, picks, batch, scratch.rows, scratch.blank)
+        if rows.d <= _FEW_COLUMNS:
+            _try_together(seeder, scratch, start, picks, batch, gains)
+        else:
+            _try_each(seeder, scratch, start, picks, batch, gains, code)
+
+
+@routine
+def _try_together(
+    seeder: CpuSeeder, scratch: Scratch, start: int, picks: U16, batch: int, gains: F64
+) -> None:
+    rows = seeder.codes.rows
+    for j in range(0, seeder.panels.k, 8):
+        gain = load(gains + j, 8)
+        for i in range(batch):
+            row, at, gaps = scratch.rows + i * rows.pitch, start + picks[i], splat(0, float64, 8)
+            for f in range(rows.d):
+                step = load(seeder.columns + (f * _TRIALS + j), 8) - row[f]
+                gaps = gaps + absolute(step) if rows.manhattan else multiply_add(step, step, gaps)
+            gain += maximum(seeder.gaps[at] - gaps, 0) * (rows.weights[at] if rows.weighted else 1.0)
+            # These sums are in another order than the exact ones, so a close call earns a mark too.
+            seeder.marks[at] |= bits(gaps <= seeder.gaps[at] * (1 + 1e-12)) << j
+        store(gains + j, gain)
+
+
+@routine
+def _try_each(
+    seeder: CpuSeeder, scratch: Scratch, start: int, picks: U16, batch: int, gains: F64, code: Code
+) -> None:
+    rows, panels = seeder.codes.rows, seeder.panels
+    for i in range(batch):
+        at, todo = start + picks[i], (1 << panels.k) - 1
+        if not rows.manhattan:
+            near = 0
+            for slot in range(0, panels.k, LANES):
+                near |= bits(row_floors(panels, slot, code, int64(picks[i])) <= seeder.reach[at]) << slot
+            todo &= near
+        while todo:
+            j, todo = lowest_bit(todo), todo & (todo - 1)
+            saved = seeder.gaps[at] - gap(rows, scratch.rows + i * rows.pitch, panels.exact + j * rows.pitch)
+            if saved > 0:
+                gains[j] += saved * (rows.weights[at] if rows.weighted else 1.0)
+                seeder.marks[at] |= 1 << j
+        if not seeder.marks[at]:  # a finer filter would have spared this row
+            scratch.counts[REREAD] += 1
+            scratch.counts[GAPS] += 1
+
+
+@task
+def _add_to_tile(seeder: CpuSeeder, scratch: Scratch, index: int) -> None:
+    rows, start, listed = seeder.codes.rows, index * seeder.codes.tile, 0
+    count = min(seeder.codes.tile, rows.n - start)
+    for r in range(0, count, STEP):
+        if seeder.chosen:
+            listed = enlist(scratch, listed, r, load(seeder.marks + (start + r), STEP) & seeder.chosen != 0)
+        else:
+            listed = enlist(scratch, listed, r, load(seeder.gaps + (start + r), STEP) > 0)
+    for first in range(0, listed, rows.batch):
+        batch, picks = min(rows.batch, listed - first), scratch.picks + first
+        read_rows(rows, start, picks, batch, scratch.rows, scratch.blank)
+        for i in range(batch):
+            at, new = start + picks[i], gap(rows, scratch.rows + i * rows.pitch, seeder.center)
+            seeder.gaps[at] = new = new if seeder.first else min(new, seeder.gaps[at])
+            seeder.reach[at] = math.sqrt(new) * seeder.codes.gain * GROW + FLOOR if new else 0.0
+    if listed:
+        _weigh(seeder, index, start, count)
+
+
+@Entry
+def _draw(seeder: CpuSeeder, count: int) -> None:
+    rows, size, mass = seeder.codes.rows, seeder.codes.tile, 0.0
+    tiles = (rows.n + size - 1) // size
+    for index in range(tiles):
+        mass += seeder.masses[index]
+    for i in range(count):
+        # Rounding may leave a target past the end, where it falls to the last row that has mass.
+        left, start = seeder.targets[i] * mass, 0
+        for index in range(tiles):
+            if seeder.masses[index] > 0:
+                start, left = index * size, left - seeder.masses[index]
+                if left < 0:
+                    break
+        left += seeder.masses[start // size]
+        for row in range(start, min(start + size, rows.n)):
+            share = seeder.gaps[row] * (rows.weights[row] if rows.weighted else 1.0)
+            if share > 0:
+                seeder.drawn[i], left = row, left - share
+                if left < 0:
+                    break
