@@ -82,13 +82,17 @@ def kmeans(
 
 def run(X: Any, options: Options, warning: type[Warning]) -> Clustering:
     """The fit behind both `kmeans` and `KMeans.fit`."""
-    if options.starts_from_array and options.n_init not in ("auto", 1):
-        message = "Explicit initial center position passed: performing only one init, as all would end alike."
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    warn_if_restarts_are_idle(options)
     with open_source(X, options.request()) as source, watching(options.callback, options.progress) as watch:
         descent = fit(source, options.plan(source), watch)
         warn_if_empty(source, descent, warning)
         return clustering_of(source, descent)
+
+
+def warn_if_restarts_are_idle(options: Options) -> None:
+    if options.starts_from_array and options.n_init not in ("auto", 1):
+        message = "Explicit initial center position passed: performing only one init, as all would end alike."
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
 
 
 def warn_if_empty(source: Source, descent: Descent, warning: type[Warning]) -> None:

@@ -12,28 +12,42 @@ from .._apply import Model
 from .._core.arrays import Array
 from .._result import Clustering, host_state
 
+_OF_LABELS = {
+    "labels_": "labels",
+    "inertia_": "inertia",
+    "cluster_sizes_": "sizes",
+    "cluster_inertia_": "cluster_inertia",
+}
+
+
+def _header(X: Any) -> Any:
+    """Something with X's columns that scikit-learn can read: it does not know Dask's frames."""
+    return X._meta_nonempty if hasattr(type(X), "_meta_nonempty") else X
+
 
 class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     metric: str
     kernel: str
     n_threads: int | None
     random_state: Any
+    cluster_centers_: Array
 
     def _seed(self) -> Any:
         return check_random_state(None) if self.random_state is None else self.random_state
 
-    def _keep(self, X: Any, result: Clustering) -> None:
-        validate_data(self, X, skip_check_array=True)
-        self.n_features_in_ = result.centers.shape[1]
-        self.cluster_centers_ = result.centers
-        self.labels_ = result.labels
-        self.inertia_ = result.inertia
-        self.n_iter_ = result.n_iter
-        self.cluster_sizes_ = result.sizes
-        self.cluster_inertia_ = result.cluster_inertia
-        self.converged_ = result.converged
-        self.history_ = result.history
-        self.kernel_ = result.kernel
+    def _keep_columns(self, X: Any, n_features: int) -> None:
+        if type(X) is np.ndarray:
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            validate_data(self, _header(X), skip_check_array=True)
+        self.n_features_in_ = n_features
+
+    def _keep_labels(self, result: Clustering | None) -> None:
+        for name, field in _OF_LABELS.items():
+            if result is None:
+                self.__dict__.pop(name, None)
+            else:
+                setattr(self, name, getattr(result, field))
 
     def _model(self, X: Any) -> Model:
         """The current centres, once X's columns are known to be the fitted ones."""
@@ -43,7 +57,7 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         # scikit-learn's check takes longer than a one-row prediction, so skip it where it cannot object.
         unnamed = type(X) is np.ndarray and "feature_names_in_" not in state
         if not (unnamed and (X.ndim != 2 or X.shape[1] == state.get("n_features_in_"))):
-            validate_data(self, X, reset=False, skip_check_array=True)
+            validate_data(self, _header(X), reset=False, skip_check_array=True)
         return Model(self.cluster_centers_, self.metric, self.kernel, self.n_threads)
 
     def predict(self, X: Any) -> Array:
@@ -60,7 +74,8 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Fit, and return the rows' labels."""
-        return self.fit(X, sample_weight=sample_weight).labels_
+        self.fit(X, sample_weight=sample_weight)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Fit, and return the rows' distances to the centres."""

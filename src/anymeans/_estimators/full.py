@@ -77,7 +77,16 @@ class KMeans(CenterEstimator):
             name: getattr(self, name) for name in Options.__dataclass_fields__ if name != "sample_weight"
         }
         given |= {"random_state": self._seed(), "callback": self._report if self.verbose else self.callback}
-        self._keep(X, run(X, Options(sample_weight=sample_weight, **given), ConvergenceWarning))
+        options = Options(sample_weight=sample_weight, **given)
+        result = run(X, options, ConvergenceWarning)
+        self._keep_columns(X, result.centers.shape[1])
+        self._keep_labels(result)
+        self.cluster_centers_, self.n_iter_, self.converged_ = result.centers, result.n_iter, result.converged
+        self.history_, self.kernel_, self._n_init = result.history, result.kernel, options.restarts
+        if self.verbose and result.converged:
+            last = result.history[result.n_iter - 1]
+            why = f"center shift {last.shift} within tolerance" if last.shift else "strict convergence"
+            print(f"Converged at iteration {last.iteration - 1}: {why}.")
         return self
 
     def _report(self, step: Step) -> Any:

@@ -8,13 +8,15 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
-from .._core.arrays import place_of
+from .._core.arrays import HOST, Array, Place, place_of
 from .._core.block import Block
 from .._core.contract import Source
 from .._core.metrics import Metric
 from .._kernels import Job
 from .array import ArraySource
-from .inputs import as_matrix, as_weights, check_some_weight
+from .disk import is_mapped
+from .inputs import as_matrix, as_weights, check_some_weight, is_sparse
+from .sharing import shared
 
 
 @dataclass(frozen=True)
@@ -36,18 +38,33 @@ def open_source(X: Any, request: Request) -> Iterator[Source]:
         with open_dask(X, request) as source:
             yield source
         return
-    rows = as_matrix(X)
+    view = shared(X)
+    if is_sparse(view):
+        from .._kernels.sparse import SparseBlock
+        from .sparse import SparseSource, as_csr
+
+        rows = as_csr(view)
+        data = X if view is not X or type(X).__name__.startswith("csr_") else rows
+        with SparseSource(_block(SparseBlock, rows, HOST, request), request.job, data) as source:
+            yield source
+        return
+    rows = as_matrix(view)
     # CuPy computes on the current device, whichever one the array is on.
     with rows.device if compat.is_cupy_array(rows) else nullcontext():
-        weights = as_weights(request.weights, rows.shape[0], place_of(rows))
-        block = Block(
-            rows,
-            request.metric,
-            weights,
-            threads=request.threads,
-            resident=not isinstance(X, np.memmap),
-            fitting=request.fitting,
-        )
-        check_some_weight(block.heaviest)
+        block = _block(Block, rows, place_of(rows), request)
         with ArraySource(block, request.job, X if compat.is_array_api_obj(X) else rows) as source:
             yield source
+
+
+def _block(kind: type[Block], rows: Array, place: Place, request: Request) -> Block:
+    weights = as_weights(request.weights, rows.shape[0], place)
+    block = kind(
+        rows,
+        request.metric,
+        weights,
+        threads=request.threads,
+        resident=not is_mapped(rows),
+        fitting=request.fitting,
+    )
+    check_some_weight(block.heaviest)
+    return block

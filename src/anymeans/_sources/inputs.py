@@ -1,6 +1,7 @@
 """Turning what callers pass into arrays, with clear refusals."""
 
 import math
+import sys
 from typing import Any
 
 import array_api_compat as compat
@@ -8,6 +9,17 @@ import numpy as np
 
 from .._core.arrays import HOST, Array, Place, namespace, place_of
 from .._core.block import BFLOAT16, refuse_value
+from .sharing import detached
+
+
+def is_sparse(X: Any) -> bool:
+    """Whether X is a sparse matrix, or a pandas frame of sparse columns."""
+    if hasattr(type(X), "tocsr"):
+        return True
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(X, pandas.DataFrame) or not X.size:
+        return False
+    return all(isinstance(kind, pandas.SparseDtype) and kind.fill_value == 0 for kind in X.dtypes)
 
 
 def as_matrix(X: Any, name: str = "X") -> Array:
@@ -17,7 +29,7 @@ def as_matrix(X: Any, name: str = "X") -> Array:
     elif namespace(X).isdtype(X.dtype, "complex floating"):
         raise ValueError(_COMPLEX.format(name=name))
     check_shape(tuple(X.shape), name)
-    return X
+    return detached(X)
 
 
 _COMPLEX = "Complex data not supported. Give the real and imaginary parts of {name} as separate columns."
@@ -27,6 +39,8 @@ def _as_numpy(X: Any, name: str) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray) and X.mask.any():
         place = tuple(np.argwhere(X.mask)[0].tolist())
         raise ValueError(f"{name} has a masked value at {place}. Drop that row or fill in the value.")
+    if hasattr(type(X), "tocsr"):
+        raise TypeError(f"{name} must be dense here. Pass {name}.toarray().")
     try:
         array = np.asarray(X)
         if array.dtype == object:
@@ -36,16 +50,27 @@ def _as_numpy(X: Any, name: str) -> np.ndarray:
             )
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{name} must be a table of numbers with rows of equal length: {error}") from error
-    if array.dtype.kind == "c":
-        raise ValueError(_COMPLEX.format(name=name))
-    if array.dtype.name == "bfloat16":
+        raise kind(
+            f"{name} must be a table of numbers with rows of equal length: {error}.{_culprits(X)}"
+        ) from error
+    if array.dtype.kind == "V" and array.dtype.name == "bfloat16":
         return array.view(BFLOAT16)
-    if array.dtype.kind not in "biuf" and array.dtype != BFLOAT16:
-        raise ValueError(
-            f"{name} must hold numbers, not {array.dtype}. Convert or leave out the other columns."
-        )
+    check_real(array.dtype, name)
     return array
+
+
+def _culprits(X: Any) -> str:
+    """A sentence that names a frame's columns that do not hold numbers."""
+    kinds = {name: np.asarray(X[name]).dtype.kind for name in getattr(X, "columns", ())}
+    names = [repr(name) for name, kind in kinds.items() if kind not in "biuf"]
+    return f" Encode or leave out these columns: {', '.join(names)}." if names else ""
+
+
+def check_real(dtype: np.dtype, name: str = "X") -> None:
+    if dtype.kind == "c":
+        raise ValueError(_COMPLEX.format(name=name))
+    if dtype.kind not in "biuf" and dtype != BFLOAT16:
+        raise ValueError(f"{name} must hold numbers, not {dtype}. Convert or leave out the other columns.")
 
 
 def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
@@ -68,7 +93,8 @@ def as_weights(weights: Any, n: int, place: Place, start: int = 0) -> Array | No
         or not compat.is_array_api_obj(weights)
         or isinstance(weights, np.ndarray)
     ):
-        weights = _as_numpy(weights, "sample_weight")
+        weights = _readable(_as_numpy(weights, "sample_weight"))
+    weights = detached(weights)
     if weights.ndim == 0:
         weights = np.full(n, float(weights))
     if tuple(weights.shape) != (n,):
@@ -91,6 +117,13 @@ def as_weights(weights: Any, n: int, place: Place, start: int = 0) -> Array | No
     return weights
 
 
+def _readable(array: Array) -> Array:
+    """NumPy computes nothing in bfloat16, so small arrays of it are widened."""
+    if isinstance(array, np.ndarray) and array.dtype == BFLOAT16:
+        return (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    return array
+
+
 def check_some_weight(heaviest: float) -> None:
     if heaviest == 0:
         raise ValueError("sample_weight is zero for every row. Give at least one row a positive weight.")
@@ -98,7 +131,7 @@ def check_some_weight(heaviest: float) -> None:
 
 def as_centers(centers: Any, n_features: int, home: Place, name: str) -> Array:
     """Given centres in `home`, in float32 if they are that already and otherwise in float64."""
-    centers = as_matrix(centers.toarray() if hasattr(centers, "toarray") else centers, name)
+    centers = _readable(as_matrix(centers.toarray() if hasattr(type(centers), "tocsr") else centers, name))
     if centers.shape[1] != n_features:
         raise ValueError(
             f"The shape of the initial centers {tuple(centers.shape)} does not match the number of features of "

@@ -1,0 +1,131 @@
+"""Gaps between sparse rows and dense centres, and which centre is nearest.
+
+`|x|^2 + |c|^2 - 2 x.c` visits only stored values, and is as good as direct differences unless it cancels.
+Where it does, the differences are taken, and the centre's other columns are summed without error.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..._core.block import Block
+from .rows import Centers, Rows
+
+# Up to this many columns, close calls are settled on dense rows, and so exactly as for dense input.
+NARROW = 64
+# As shares of `|x|^2 + |c|^2`: above the first a gap has all its digits, above the second about ten.
+WHOLE, _USABLE = 0.25, 2.0**-16
+
+
+def rounding(d: int) -> float:
+    """A bound on the error of a gap from products, as a share of `|x|^2 + |c|^2`."""
+    return (d + 8) * 2.0**-51
+
+
+class Gaps:
+    def __init__(self, block: Block, rows: Rows) -> None:
+        self._block, self._rows = block, rows
+
+    def see(self, centers: np.ndarray) -> Centers:
+        block = self._block
+        if block.metric.unit and block.d > NARROW:
+            plain = Centers(np.asarray(centers, np.float64, order="C"))
+            if np.all((plain.norms > 1e-200) & (plain.norms < 1e200)):  # saves two passes over the centres
+                return Centers(plain.values / np.sqrt(plain.norms)[:, None])
+        return Centers(block.see(centers))
+
+    def nearest(
+        self, centers: Centers, barred: np.ndarray | None = None, remember: bool = False
+    ) -> np.ndarray:
+        """Each row's nearest centre, leaving out the one that `barred` names for it."""
+        labels, blank = self._rows.sift(centers, barred, remember), self._block.blank
+        if blank is not None:
+            labels[blank] = 0 if barred is None else 1
+        if labels.min() >= 0:
+            return labels
+        unsure, error = np.flatnonzero(labels < 0), rounding(self._block.d)
+        for span, gaps in self._rows.products(unsure, centers):
+            index, each = unsure[span], np.arange(len(gaps))
+            gaps *= -2
+            gaps += centers.norms * (1 - 2 * error)
+            if barred is not None:
+                gaps[each, barred[index]] = math.inf
+            labels[index] = best = gaps.argmin(axis=1)
+            limits = gaps[each, best] + 4 * error * (self._rows.norms[index] + centers.norms[best])
+            near = gaps <= limits[:, None] + 1e-300
+            if np.count_nonzero(near) > len(near):
+                close = np.count_nonzero(near, axis=1) > 1
+                labels[index[close]] = self._settle(index[close], near[close], centers)
+        return labels
+
+    def _settle(self, index: np.ndarray, near: np.ndarray, centers: Centers) -> np.ndarray:
+        i, j = np.nonzero(near)
+        gaps, sizes = np.full(near.shape, math.inf), self._rows.norms[index[i]] + centers.norms[j]
+        gaps[i, j] = sizes - 2 * self._rows.dots(index[i], j, centers)
+        best = gaps.argmin(axis=1)
+        whole = gaps.min(axis=1) > WHOLE * (self._rows.norms[index] + centers.norms[best])
+        if self._block.d > NARROW:
+            i, j = i[~whole[i]], j[~whole[i]]
+        gaps[i, j] = self.direct(index[i], j, centers)
+        return gaps.argmin(axis=1)
+
+    def to(self, index: np.ndarray, labels: np.ndarray, centers: Centers) -> np.ndarray:
+        """The gap from each row at `index` to the centre that `labels` names for it, to about ten digits."""
+        sizes = self._rows.norms[index] + centers.norms[labels]
+        gaps = sizes - 2 * self._rows.dots(index, labels, centers)
+        lost = np.flatnonzero(gaps <= _USABLE * sizes)
+        gaps[lost] = self.direct(index[lost], labels[lost], centers)
+        return gaps
+
+    def to_all(self, centers: Centers) -> Iterator[tuple[slice, np.ndarray]]:
+        """The (rows, centres) gaps for each run of rows, to about ten digits."""
+        for span, gaps in self._rows.products(np.arange(self._block.n), centers):
+            norms = self._rows.norms[span, None]
+            gaps *= -2
+            gaps += centers.norms
+            gaps += norms
+            # A centre this close to a row has much the same norm as the row.
+            lost = gaps <= 2 * _USABLE * norms
+            if lost.any():
+                i, j = np.nonzero(lost)
+                gaps[i, j] = self.direct(span.start + i, j, centers)
+            yield span, gaps
+
+    def direct(self, index: np.ndarray, labels: np.ndarray, centers: Centers) -> np.ndarray:
+        """Gaps from differences, for pairs of a row and a centre."""
+        block, gaps = self._block, np.empty(len(index))
+        if block.d <= NARROW:
+            for span in block.spans(block.d, len(index)):
+                gaps[span] = block.metric.gap(block.rows(index[span]), centers.values[labels[span]])
+        elif len(index):
+            used, labels = np.unique(labels, return_inverse=True)
+            values = centers.values[used]
+            levels = list(_levels(values))
+            for span, rows in self._rows.runs(index):
+                own = rows.spread(labels[span])
+                facing = values[own, rows.columns]
+                gaps[span] = rows.totals(np.square(rows.values - facing))
+                squares = facing * facing
+                for grids, totals in levels:
+                    limbs = _on_grid(squares, grids[own])
+                    gaps[span] += totals[labels[span]] - rows.totals(limbs)
+                    squares -= limbs
+        return gaps
+
+
+def _levels(values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Cut centres' squares into limbs on grids so coarse that sums are exact. Yield the grids and sums."""
+    k, d = values.shape
+    cells = np.flatnonzero(values != 0)
+    own, squares = cells // d, np.square(values.ravel()[cells])
+    while squares.any():
+        bounds = np.bincount(own, squares, k)
+        grids = np.ldexp(1.0, np.maximum(np.frexp(bounds)[1] - 52, -1074))
+        limbs = _on_grid(squares, grids[own])
+        yield grids, np.bincount(own, limbs, k)
+        squares -= limbs
+
+
+def _on_grid(values: np.ndarray, grids: np.ndarray) -> np.ndarray:
+    return np.floor(values / grids) * grids

@@ -1,0 +1,103 @@
+"""The sparse kernel's face. See `Kernel` for what each method promises."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._core.arrays import Array
+from ..._core.block import Block
+from ..._core.contract import Seeder, Tally
+from ..portable.seeder import PortableSeeder
+from .gaps import Gaps
+from .ledger import Ledger
+from .rows import Centers, Rows
+
+_NO_MEDIANS = 'metric="manhattan" needs dense rows. Pass X.toarray(), or use "euclidean" or "cosine".'
+
+
+class SparseKernel:
+    """`block` may be swapped for a tidied copy. `lasting` says that many assignments will follow."""
+
+    def __init__(self, block: Block, loops: type[Rows] = Rows, lasting: bool = True) -> None:
+        if not block.metric.additive:
+            raise ValueError(_NO_MEDIANS)
+        self.name = "portable" if loops is Rows else "tuned"
+        rows = loops(block.X, block.metric.unit, block.threads)
+        if rows.repeats or (block.metric.unit and not (rows.least > 1e-100 and rows.scales.min() > 1e-100)):
+            rows.close()
+            block = _tidied(block)
+            rows = loops(block.X, block.metric.unit, block.threads)
+        self.block, self._rows, self._lasting = block, rows, lasting
+        self._gaps = Gaps(block, rows)
+        self._ledger: Ledger | None = None
+
+    def assign(self, centers: Array) -> Tally:
+        _ = self.block.peak
+        self._centers = seen = self._gaps.see(centers)
+        self._labels = self._gaps.nearest(seen, remember=self._lasting)
+        if self._ledger is None or self._ledger.k != seen.k:
+            self._ledger = Ledger(self.block, self._rows, self._gaps, seen.k, self._lasting)
+        return self._ledger.tally(self._labels, seen)
+
+    def labels(self) -> Array:
+        return self._labels.copy()
+
+    def costs(self) -> Array:
+        return self._costs_to(self._labels)
+
+    def runner_up(self) -> tuple[Array, Array]:
+        labels = self._gaps.nearest(self._centers, barred=self._labels)
+        return labels, self._costs_to(labels)
+
+    def _costs_to(self, labels: Array) -> Array:
+        block = self.block
+        costs = self._gaps.to(np.arange(block.n), labels, self._centers) * block.metric.cost_factor
+        if block.blank is not None:
+            costs[block.blank] = 1
+        return costs
+
+    def medians(self) -> Array:
+        raise ValueError(_NO_MEDIANS)
+
+    def predict(self, centers: Array) -> Array:
+        _ = self.block.peak
+        return self._gaps.nearest(self._gaps.see(centers))
+
+    def distances(self, centers: Array, dtype: Any) -> Array:
+        block, _ = self.block, self.block.peak
+        out = np.empty((block.n, len(centers)), dtype)
+        for span, gaps in self._gaps.to_all(self._gaps.see(centers)):
+            out[span] = block.metric.distance(gaps)
+        if block.blank is not None:
+            out[block.blank] = 1
+        return out
+
+    def seeder(self) -> Seeder:
+        _ = self.block.peak
+        return SparseSeeder(self.block, self._gaps)
+
+    def close(self) -> None:
+        self._ledger = None
+        self._rows.close()
+
+
+class SparseSeeder(PortableSeeder):
+    def __init__(self, block: Block, gaps: Gaps) -> None:
+        super().__init__(block, lambda seen: gaps.to_all(Centers(seen)))
+        self._measure = gaps
+
+    def _gaps_to(self, center: Array) -> Array:
+        n = self._block.n
+        return self._measure.to(np.arange(n), np.zeros(n, np.int32), Centers(center))
+
+
+def _tidied(block: Block) -> Block:
+    """A copy with repeated columns summed and, under cosine, rows whose squares stay in range."""
+    X = block.X.copy()
+    X.has_canonical_format = False
+    X.sum_duplicates()
+    if block.metric.unit and X.dtype == np.float64:
+        _ = replace(block, X=X).peak  # refuses what cannot be scaled
+        X.data = np.ldexp(X.data, np.repeat(-np.frexp(abs(X).max(axis=1).toarray())[1], np.diff(X.indptr)))
+    return replace(block, X=X)
