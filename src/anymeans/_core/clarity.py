@@ -37,7 +37,7 @@ def clarity(sweep: Sweep, k: int, rng: np.random.Generator, open_rows: Opener) -
     labels, pull = stage.labels[:count].astype(np.int64), sweep.pull[:count] / sweep.pull[:count].max()
     size = pull.sum() ** 2 / (pull @ pull)
     # The margin that noise stays within, measured for 1 to 100 columns and 10 to 3,000 rows.
-    margin = 0.03 + 1.5 / math.sqrt(size) + 1.5 * k / size
+    margin = 0.03 + 1.2 / math.sqrt(size) + 1.3 * k / size
 
     # Even a line, the likeliest shape to be cut up well, keeps 1 / k^2 of its variance. A cost far below that
     # shows groups that are remote, and perhaps too small to be in the sample.
@@ -49,7 +49,9 @@ def clarity(sweep: Sweep, k: int, rng: np.random.Generator, open_rows: Opener) -
 
     rows = to_host(source.rows(sweep.probe[:count]))
     mean = pull @ rows / pull.sum()
-    points, offset = _principal(rows - mean, mean, pull, min(k + 1, _MOST_AXES))
+    rows = rows - mean
+    axes = principal_axes(rows * np.sqrt(pull)[:, None], min(k + 1, _MOST_AXES, len(rows) - 1))
+    points, offset = rows @ axes, mean @ axes
     on_sphere = source.metric.unit and points.shape[1] == source.d
     spreads = np.sqrt(pull @ points**2)
     if not spreads.any():
@@ -72,24 +74,19 @@ def clarity(sweep: Sweep, k: int, rng: np.random.Generator, open_rows: Opener) -
     return result
 
 
-def _principal(
-    rows: np.ndarray, mean: np.ndarray, pull: np.ndarray, most: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Centred rows, and their mean, along their leading principal axes."""
-    scaled = rows * (np.sqrt(pull) / (np.abs(rows).max() or 1))[:, None]
-    most = min(most, rows.shape[1], len(rows) - 1)
+def principal_axes(rows: np.ndarray, most: int) -> np.ndarray:
+    """The leading principal axes, as columns, of centred rows that are in random order."""
+    rows = rows / (np.abs(rows).max() or 1)
     if rows.shape[1] <= 256:
-        axes = np.linalg.eigh(scaled.T @ scaled)[1]
+        axes = np.linalg.eigh(rows.T @ rows)[1]
     else:
-        # A few rounds of subspace iteration, started from the first rows, which are random ones.
-        axes = scaled[: 2 * most + 8].T
+        axes = rows[: 2 * most + 8].T  # a start for a few rounds of subspace iteration
         for _ in range(4):
-            axes = scaled.T @ np.linalg.qr(scaled @ axes)[0]
+            axes = rows.T @ np.linalg.qr(rows @ axes)[0]
         axes = np.linalg.qr(axes)[0]
-        along = scaled @ axes
+        along = rows @ axes
         axes = axes @ np.linalg.eigh(along.T @ along)[1]
-    axes = axes[:, ::-1][:, :most]
-    return rows @ axes, mean @ axes
+    return axes[:, ::-1][:, :most]
 
 
 def _noise(rng: np.random.Generator, pull: np.ndarray, spreads: np.ndarray) -> np.ndarray:
