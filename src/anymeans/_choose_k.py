@@ -206,7 +206,8 @@ class _Search:
     ) -> None:
         self._options, self._criterion = options, criterion
         self._sweep = sweep = Sweep(source, plan, watch, max(4096, 64 * (ks[-1] if ks else _LAST_REACH)))
-        self._scorer, self._ks = Scorer(sweep), []
+        self._scorer = Scorer(sweep)
+        self._ks: list[int] = []  # of those asked for, the ones reached
         self._asked = ks or []
         if ks:
             ranking = self._try(ks)

@@ -100,8 +100,8 @@ def _noise(rng: np.random.Generator, pull: np.ndarray, spreads: np.ndarray) -> n
 def _overlap(points: np.ndarray, labels: np.ndarray, pull: np.ndarray) -> float:
     """The mean ratio of a row's distances to its nearest and second nearest cluster means."""
     weights = np.bincount(labels, pull)
-    means = np.stack([np.bincount(labels, pull * column) for column in points.T], axis=1)
-    means = means[weights > 0] / weights[weights > 0, None]
+    sums = np.stack([np.bincount(labels, pull * column) for column in points.T], axis=1)
+    means = sums[weights > 0] / weights[weights > 0, None]
     if len(means) < 2:
         return 1.0
     total = 0.0

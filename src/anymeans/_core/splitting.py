@@ -24,7 +24,7 @@ class Split(NamedTuple):
 def best_split(
     source: Source, members: np.ndarray, pull: np.ndarray, center: np.ndarray, cost: float, weight: float
 ) -> Split:
-    """The best cut across the longest axis of a cluster, judged by some of its rows, given in random order."""
+    """The best cut across the longest axis of a cluster, judged by a random list of its rows."""
     if len(members) < 2:
         return Split(cost, weight, 0.5, None)
     count = min(192, max(16, 2**21 // source.d))

@@ -4,6 +4,7 @@ The search floats (Pudil et al. 1994): it splits clusters to go up, and steps ba
 two of them beats what it had for the smaller k.
 """
 
+import operator
 from bisect import bisect_left, insort
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -61,7 +62,7 @@ class Sweep:
         )
         start = source.rows(self.probe[:1] if len(self.probe) else np.zeros(1, np.int64))
         descent = descend(source, source.metric.project(start, source.dtype), self._stopping)
-        self.pull = source.reduce(np.add, _pull_at, self.probe)
+        self.pull = source.reduce(operator.add, _pull_at, self.probe)
         rows, idle = np.sum(source.map(_rows_and_idle_weight), axis=0)
         self.rows, self._idle = int(rows), float(idle)
         self._offer(descent, polished=True)
@@ -116,7 +117,7 @@ class Sweep:
             centers = to_host(descent.centers)
             rounding = (4 * np.finfo(centers.dtype).eps if source.metric.unit else 4e-16) ** 2
             costs[costs <= rounding * weights * np.square(centers, dtype=np.float64).sum(axis=1)] = 0
-        labels = source.reduce(np.add, _labels_at, self.probe).astype(np.min_scalar_type(len(costs)))
+        labels = source.reduce(operator.add, _labels_at, self.probe).astype(np.min_scalar_type(len(costs)))
         return Stage(descent._replace(tally=descent.tally._replace(sums=None)), weights, costs, labels)
 
     def _offer(self, descent: Descent, polished: bool = False) -> bool:
@@ -206,7 +207,8 @@ def _host_centers(stage: Stage) -> np.ndarray:
 
 def _at(kernel: Kernel, values: Array | None, rows: np.ndarray, dtype: type) -> np.ndarray:
     """`values` at those of `rows` that are in this block, and zero at the others. None means all ones."""
-    block, found = kernel.block, np.zeros(len(rows), dtype)
+    block = kernel.block
+    found: np.ndarray = np.zeros(len(rows), dtype)
     here = (rows >= block.start) & (rows < block.start + block.n)
     index = block.place.put(rows[here] - block.start, block.place.index)
     found[here] = 1 if values is None else to_host(block.place.xp.take(values, index))

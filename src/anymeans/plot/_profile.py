@@ -1,5 +1,6 @@
 """What sets each cluster apart, feature by feature."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -42,7 +43,7 @@ def profile(
         groups, d = groups_of(result, X, source.n, cluster_names), source.d
         names, sizes = column_names(X, result, d, feature_names), groups.sizes
         origin = to_host(source.rows(np.zeros(1, np.int64)))[0]
-        sums = source.reduce(np.add, _sums, groups.codes, len(sizes), origin)
+        sums = source.reduce(operator.add, _sums, groups.codes, len(sizes), origin)
 
     k, overall = len(sizes), sums[:-1].sum(axis=0) / sizes.sum()
     means = sums[:-1] / np.where(sizes > 0, sizes, np.nan)[:, None]

@@ -130,7 +130,13 @@ def draw_rows(ax: Axes, plane: Plane, codes: np.ndarray, palette: np.ndarray, sc
         order = np.random.default_rng(0).permutation(n)
         size = scale * np.clip(500 / n**0.6, 2.5, 36)
         ax.scatter(
-            *points[order].T, s=size, c=palette[codes[order]], alpha=0.75, linewidths=0, rasterized=n > 2000
+            points[order, 0],
+            points[order, 1],
+            s=size,
+            c=palette[codes[order]],
+            alpha=0.75,
+            linewidths=0,
+            rasterized=n > 2000,
         )
         return
     side, cells, extent = int(np.clip(n**0.5 / 1.2, 160, _PIXELS)), np.zeros(n, np.intp), []
@@ -149,13 +155,13 @@ def draw_rows(ax: Axes, plane: Plane, codes: np.ndarray, palette: np.ndarray, sc
 
 
 def draw_centers(ax: Axes, centers: np.ndarray, palette: np.ndarray, tags: list[str] | None = None) -> None:
-    k = len(centers)
+    k, (xs, ys) = len(centers), centers.T
     if tags is None or k > _MOST_NUMBERED:
         size = np.clip(220 / k**0.6, 3, 70)
-        ax.scatter(*centers.T, s=size, c=palette, edgecolors=INK, linewidths=min(1.4, size / 12), zorder=3)
+        ax.scatter(xs, ys, s=size, c=palette, edgecolors=INK, linewidths=min(1.4, size / 12), zorder=3)
         return
     size, font = (230, 8.5) if k <= _MOST_LISTED else (130, 6.5)
-    ax.scatter(*centers.T, s=size, c="white", edgecolors=palette * 0.7, linewidths=1.6, alpha=0.9, zorder=3)
+    ax.scatter(xs, ys, s=size, c="white", edgecolors=palette * 0.7, linewidths=1.6, alpha=0.9, zorder=3)
     for (x, y), tag in zip(centers, tags, strict=True):
         ax.text(
             x,

@@ -60,13 +60,14 @@ class _Film:
         self._paths = np.stack([self._plane.place(to_host(frame.centers)) for frame in self.frames])
 
     def pick(self, count: int) -> list[int]:
-        """The first and last frames, and others that lean to the early ones, where most happens."""
+        """The start, Lloyd's end and the result, with more from early on, where most happens."""
         total = len(self.frames)
         if total <= count or count == 1:
             return list(range(total))[-count:]
-        return (
-            np.arange(count) + np.rint(np.linspace(0, 1, count) ** 3 * (total - count)).astype(int)
-        ).tolist()
+        late = min(total - self._lloyd, count // 3)
+        if not late:
+            return _early(total, count)
+        return _early(self._lloyd, count - late) + list(range(total - late, total))
 
     def draw(self, ax: Axes, index: int, scale: float) -> None:
         source, frame, palette = self._source, self.frames[index], colors(self._paths.shape[1])
@@ -80,6 +81,13 @@ class _Film:
         ax.autoscale()
         label_axes(ax, self._plane)
         ax.set_title(f"{frame.title}: cost {figure_of(cost, 4)}", loc="left", size="medium")
+
+
+def _early(total: int, count: int) -> list[int]:
+    if total <= count:
+        return list(range(total))
+    skips = np.rint(np.linspace(0, 1, count) ** 3 * (total - count))
+    return (np.arange(count) + skips.astype(int)).tolist()
 
 
 def _cost(frame: _Frame) -> float:
@@ -133,7 +141,7 @@ def animate(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """Run `kmeans(X, n_clusters, **options)`, and write its progress to `path` as a GIF of at most `n_frames`.
+    """Run `kmeans(X, n_clusters, **options)`, and write up to `n_frames` steps to `path` as a GIF.
 
     With `ax`, the frames show that axes' whole figure. The last one stays drawn.
 

@@ -4,6 +4,7 @@ A strip of one cluster's rows lies across the lanes of a vector, and the other t
 a time. Each distance counts for both of its rows.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,7 +115,7 @@ class TunedPairs:
         strips, filled = aligned(bounds[-1] * STRIP * block.d, np.float64), np.zeros(bounds[-1] * STRIP)
         strips.reshape(-1, block.d, STRIP)[lanes // STRIP, :, lanes % STRIP] = rows
         filled[lanes] = 1
-        starts = [np.arange(*run, _STRIPS_A_TASK) for run in zip(bounds, bounds[1:], strict=False)]
+        starts = [np.arange(*run, _STRIPS_A_TASK) for run in pairwise(bounds)]
         tasks = np.concatenate([*starts, bounds[-1:]])
         return Tile(
             rows, edges.astype(np.int64), strips, filled, lanes, tasks, np.searchsorted(tasks, bounds[:-1])
