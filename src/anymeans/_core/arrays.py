@@ -1,6 +1,6 @@
 """Where an array lives, and the few operations that the Array API leaves out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -93,6 +93,18 @@ def with_rows(array: Array, indices: Any, rows: Array) -> Array:
 
 def joined(parts: list[Array]) -> Array:
     return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts)
+
+
+def gathered(total: int, runs: Iterable[tuple[slice, Array]]) -> Array:
+    """The `total` rows that arrive in consecutive runs, held once and not twice."""
+    whole = None
+    for span, run in (runs := iter(runs)):
+        if whole is None:
+            if run.shape[0] == total or not compat.is_writeable_array(run):
+                return joined([run, *(later for _, later in runs)])
+            whole = namespace(run).empty((total, *run.shape[1:]), dtype=run.dtype, device=compat.device(run))
+        whole[span, ...] = run
+    return whole
 
 
 def spans(total: int, step: int) -> Iterator[slice]:

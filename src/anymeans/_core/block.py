@@ -71,6 +71,20 @@ class Block:
         """The rows at `index`, widened, as the metric sees them."""
         return self.metric.view(self._widen(self.raw(index)))
 
+    def run(self, span: slice) -> Array:
+        """`rows(span)`, in the layout that makes `metric.gap` quickest without changing a bit of it."""
+        if self.place is not HOST:
+            return self.rows(span)
+        return self._laid_out(span) if self._kept is None else self._kept[span]
+
+    def _laid_out(self, span: slice) -> np.ndarray:
+        # NumPy adds fewer than eight terms from left to right in any layout, and is slow on short rows.
+        return np.asfortranarray(self.rows(span)) if self.d < 8 else self.rows(span)
+
+    @cached_property
+    def _kept(self) -> np.ndarray | None:
+        return self._laid_out(slice(None)) if self.n * self.d <= self.chunk else None
+
     def see(self, centers: Array) -> Array:
         """Centres beside the rows, widened, as the metric sees them."""
         return self.metric.view(self._widen(self.place.put(centers, self.place.wide)))

@@ -13,23 +13,27 @@ _CANCELLED = 2.0**-16
 def all_gaps(block: Block, centers: Array, origin: Array | None) -> Iterator[tuple[slice, Array]]:
     """The (rows, centres) gaps for each run of rows."""
     xp, k = block.place.xp, centers.shape[0]
-    if not (block.metric.additive and block.place.has_float64) or is_few(block.n, k, block.d):
+    slim = k < 16  # loops are then quickest when they run along the rows
+    cheap = is_few(block.n, k, block.d) or (slim and block.d <= 4)
+    if cheap or not (block.metric.additive and block.place.has_float64):
         for span in block.spans(k * block.d):
-            yield span, block.metric.gap(block.rows(span)[:, None, :], centers)
+            yield span, block.metric.gap(block.run(span)[:, None, :], centers)
         return
 
     shifted = centers if origin is None else centers - origin
-    factors, terms = (-2 * shifted).T, xp.vecdot(shifted, shifted)
-    for span in block.spans(max(k, block.d), least=min(512, 2**20 // max(k, block.d) + 1)):
+    factors, terms = -2 * shifted, xp.vecdot(shifted, shifted)
+    for span in block.spans(max(k, block.d), least=min(500, 2**20 // max(k, block.d) + 1)):
         rows = block.rows(span)
         x = rows if origin is None else rows - origin
-        norms = xp.vecdot(x, x)[:, None]
-        gaps = x @ factors
-        gaps += terms
+        norms = xp.vecdot(x, x)
+        if not slim:
+            norms = norms[:, None]
+        gaps = factors @ x.T if slim else x @ factors.T
+        gaps += terms[:, None] if slim else terms
         gaps += norms
         # A centre this close to a row has much the same norm as the row.
         cancelled = gaps <= norms * _CANCELLED
-        yield (
-            span,
-            patch(gaps, cancelled, pair_gaps(block, rows, centers, cancelled)) if xp.any(cancelled) else gaps,
-        )
+        if xp.count_nonzero(cancelled):
+            down, across = (centers, rows) if slim else (rows, centers)
+            gaps = patch(gaps, cancelled, pair_gaps(block, down, across, cancelled))
+        yield span, gaps.T if slim else gaps

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-import array_api_compat as compat
-
-from ..._core.arrays import Array, joined
+from ..._core.arrays import Array, gathered
 from ..._core.block import Block
 from ..._core.contract import Seeder, Tally
 from .gaps import all_gaps
@@ -51,18 +49,16 @@ class PortableKernel:
 
     def _costs_to(self, labels: Array) -> Array:
         block, xp, centers = self.block, self.block.place.xp, self.block.see(self._centers)
-        gaps = joined(
-            [
-                block.metric.gap(
-                    block.rows(span), xp.take(centers, xp.astype(labels[span], block.place.index), axis=0)
-                )
-                for span in block.spans(block.d)
-            ]
-        )
-        if not block.metric.unit:
-            return gaps
-        costs = gaps * block.metric.cost_factor
-        return costs if block.blank is None else xp.where(block.blank, xp.ones_like(costs), costs)
+
+        def costs(span: slice) -> Array:
+            own = xp.take(centers, xp.astype(labels[span], block.place.index), axis=0)
+            gaps = block.metric.gap(block.run(span), own)
+            if not block.metric.unit:
+                return gaps
+            gaps = gaps * block.metric.cost_factor
+            return gaps if block.blank is None else xp.where(block.blank[span], xp.ones_like(gaps), gaps)
+
+        return gathered(block.n, ((span, costs(span)) for span in block.spans(block.d)))
 
     def medians(self) -> Array:
         return cluster_medians(self.block, self.labels(), self._centers.shape[0])
@@ -87,12 +83,7 @@ class PortableKernel:
             return xp.where(block.blank[span][:, None], xp.ones_like(distances), distances)
 
         runs = self._all_gaps(block.see(centers))
-        if compat.is_jax_namespace(xp):  # cannot be filled in place
-            return joined([finished(*run) for run in runs])
-        out = xp.empty((block.n, centers.shape[0]), dtype=dtype, device=block.place.device)
-        for span, gaps in runs:
-            out[span, :] = finished(span, gaps)
-        return out
+        return gathered(block.n, ((span, finished(span, gaps)) for span, gaps in runs))
 
     def seeder(self) -> Seeder:
         _ = self.block.peak

@@ -1,8 +1,6 @@
 """Tallies from labels, visiting only the rows that changed cluster."""
 
-import numpy as np
-
-from ..._core.arrays import Array, spans
+from ..._core.arrays import Array
 from ..._core.block import Block
 from ..._core.contract import Tally
 from .sums import ExactSums
@@ -12,7 +10,7 @@ CANCELLED = 2.0**-18
 
 
 class Ledger:
-    """Exact sums over each cluster of: rows, their squared norms, their pull, blank rows' weight, and ones."""
+    """Each cluster's exact sums of: rows, their squared norms, their pull, blank rows' weight, and ones."""
 
     def __init__(self, block: Block, k: int) -> None:
         self._block, self.k = block, k
@@ -21,12 +19,12 @@ class Ledger:
         heaviest = block.heaviest
         bounds = [block.peak * heaviest] * d + [block.peak**2 * block.d * heaviest, heaviest, heaviest, 1]
         self._sums = ExactSums(block, k, bounds)
-        small = block.n <= self._sums.span
-        self._limbs = self._sums.limbs(self._values(slice(0, block.n), block.n)) if small else None
+        small = block.n * len(bounds) <= block.chunk
+        self._limbs = self._sums.limbs(self._values(slice(0, block.n))) if small else None
 
-    def _values(self, index: slice | Array, count: int) -> Array:
+    def _values(self, index: slice | Array) -> Array:
         block, place, xp = self._block, self._block.place, self._block.place.xp
-        ones = place.full((count, 1), 1)
+        ones = place.full((index.stop - index.start if isinstance(index, slice) else index.shape[0], 1), 1)
         pull = ones if block.pull is None else block.pull[index][:, None]
         idle = (ones if block.weights is None else block.weights[index][:, None]) - pull
         if not self._d:
@@ -37,24 +35,19 @@ class Ledger:
             rows, squares = rows * pull, squares * pull
         return xp.concat([rows, squares, pull, idle, ones], axis=1)
 
+    def _limbs_of(self, index: slice | Array) -> list[Array]:
+        if self._limbs is None:
+            return self._sums.limbs(self._values(index))
+        if isinstance(index, slice):
+            return [limb[index, :] for limb in self._limbs]
+        return [self._block.place.xp.take(limb, index, axis=0) for limb in self._limbs]
+
     def _move(self, labels: Array) -> int:
         """Bring the sums up to date, and count the rows that moved."""
-        old, sums, n = self._labels, self._sums, self._block.n
-        self._labels = labels
+        old, self._labels = self._labels, labels
         moved = None if old is None else self._block.place.xp.nonzero(labels != old)[0]
-        count = n if moved is None else moved.shape[0]
-        for span in spans(count, sums.span):
-            index = span if moved is None else moved[span]
-            if self._limbs is None:
-                limbs = sums.limbs(self._values(index, span.stop - span.start))
-            else:
-                limbs = (
-                    self._limbs
-                    if moved is None
-                    else [self._block.place.xp.take(a, index, axis=0) for a in self._limbs]
-                )
-            sums.add(limbs, labels[index], None if old is None else old[index])
-        return int(count)
+        self._sums.move(self._limbs_of, moved, labels, old)
+        return self._block.n if moved is None else int(moved.shape[0])
 
     def tally(self, labels: Array, centers: Array) -> Tally:
         """`centers` are as `Block.see` gives them."""
@@ -65,7 +58,7 @@ class Ledger:
         if d and block.home is block.place:
             gaps = squares - xp.sum(centers * (2 * sums - weights[:, None] * centers), axis=1)
             unsure = gaps <= CANCELLED * squares
-            if xp.any(unsure):
+            if xp.count_nonzero(unsure):
                 gaps = xp.where(unsure, self._direct(labels, centers, unsure), gaps)
         else:
             gaps = self._direct(labels, centers, None)
@@ -82,14 +75,12 @@ class Ledger:
         if not count:
             return block.home.full(self.k, 0)
         reach = block.peak + float(xp.max(xp.abs(centers)))
-        sums = ExactSums(block, self.k, np.array([block.d * max(reach, reach**2) * block.heaviest]))
-        for span in block.spans(block.d, count):
-            index = span if chosen is None else chosen[span]
-            own = labels[index]
-            gaps = block.metric.gap(
-                block.rows(index), xp.take(centers, xp.astype(own, block.place.index), axis=0)
-            )
-            gaps = (gaps if block.pull is None else gaps * block.pull[index])[:, None]
-            for part in spans(span.stop - span.start, sums.span):
-                sums.add(sums.limbs(gaps[part, :]), own[part])
+        sums = ExactSums(block, self.k, [block.d * max(reach, reach**2) * block.heaviest])
+
+        def gaps_of(index: slice | Array) -> Array:
+            own = xp.take(centers, xp.astype(labels[index], block.place.index), axis=0)
+            gaps = block.metric.gap(block.run(index) if isinstance(index, slice) else block.rows(index), own)
+            return gaps if block.pull is None else gaps * block.pull[index]
+
+        sums.move(lambda index: sums.limbs(gaps_of(index)[:, None]), chosen, labels, None)
         return sums.rounded()[:, 0]

@@ -1,10 +1,11 @@
 """Exact nearest centres: a matrix product rules out most, and direct differences decide the rest."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from ..._core.arrays import HOST, Array, Place, joined, patch
+from ..._core.arrays import HOST, Array, Place, gathered, joined, patch, spans
 from ..._core.block import Block
 
 # Up to this many values, direct differences cost less than setting up a product.
@@ -18,7 +19,8 @@ def is_few(n: int, k: int, d: int) -> bool:
 def pair_gaps(block: Block, rows: Array, centers: Array, mask: Array) -> Array:
     """Direct gaps for the true entries of a (rows, centres) mask, in row order."""
     xp = block.place.xp
-    i, j = xp.nonzero(mask)
+    flat = xp.nonzero(xp.reshape(mask, (-1,)))[0]  # far quicker than in two dimensions
+    i, j = flat // mask.shape[1], flat % mask.shape[1]
     return joined(
         [
             block.metric.gap(xp.take(rows, i[span], axis=0), xp.take(centers, j[span], axis=0))
@@ -32,7 +34,12 @@ class Nearest:
 
     def __init__(self, block: Block) -> None:
         self._block, self._xp = block, block.place.xp
-        self._norms: dict[Any, Array] = {}
+        self._margins: dict[Any, Array] = {}
+        self._kept: dict[Any, Array] = {}
+        if block.place is HOST and block.n * block.d > 2**12:
+            # glibc hands freed memory back to the system until it has seen a larger piece go, and faulting
+            # it in again for each run of rows would take longer than the arithmetic.
+            self._xp.empty(8 * block.chunk)
 
     def __call__(self, centers: Array, barred: Array | None = None) -> Array:
         """Each row's nearest centre, leaving out the one that `barred` names for it."""
@@ -64,13 +71,15 @@ class Nearest:
         return bool(xp.all(a @ xp.ones_like(a) == 256 + 2**-6))
 
     def _direct(self, centers: Array, barred: Array | None) -> Array:
-        block, xp, parts = self._block, self._xp, []
-        for span in block.spans(centers.shape[0] * block.d):
-            gaps = block.metric.gap(block.rows(span)[:, None, :], centers)
+        block, xp = self._block, self._xp
+
+        def labels(span: slice) -> Array:
+            gaps = block.metric.gap(block.run(span)[:, None, :], centers)
             if barred is not None:
                 gaps = self._bar(gaps.T, barred[span]).T
-            parts.append(xp.astype(xp.argmin(gaps, axis=1), xp.int32))
-        return joined(parts)
+            return xp.astype(xp.argmin(gaps, axis=1), xp.int32)
+
+        return gathered(block.n, ((span, labels(span)) for span in block.spans(centers.shape[0] * block.d)))
 
     def _bar(self, scores: Array, barred: Array) -> Array:
         place = self._block.place
@@ -91,64 +100,106 @@ class Nearest:
         rows = block.rows(index) if block.metric.unit or self.origin is not None else block.raw(index)
         return self._xp.astype(rows if self.origin is None else rows - self.origin, dtype, copy=False)
 
+    def _columns(self, index: slice | Array, dtype: Any) -> Array:
+        """`_shifted` rows as columns. A small block's are kept."""
+        block, xp = self._block, self._xp
+        if block.n * block.d > 2 * block.chunk or not isinstance(index, slice):
+            return self._shifted(index, dtype).T
+        if dtype not in self._kept:
+            flat = xp.reshape(self._shifted(slice(0, block.n), dtype).T, (-1,))
+            self._kept[dtype] = xp.reshape(flat, (block.d, block.n))
+        return self._kept[dtype][:, index]
+
     def _sifted(self, centers: Array, barred: Array | None, dtype: Any) -> Array:
         block, xp, k = self._block, self._xp, centers.shape[0]
         sieve = _Sieve(block.place, centers if self.origin is None else centers - self.origin, dtype)
-        width, least = max(k, block.d) // 2 + 1, min(512, 2**22 // max(k, block.d) + 1)
-        if dtype not in self._norms:
-            chunks = (self._shifted(span, dtype) for span in block.spans(block.d))
-            self._norms[dtype] = joined([xp.vecdot(rows, rows) for rows in chunks])
-        norms = self._norms[dtype]
+        if dtype not in self._margins:
+            runs = ((span, sieve.margins(self._shifted(span, dtype))) for span in block.spans(block.d))
+            self._margins[dtype] = gathered(block.n, runs)
+        margins = self._margins[dtype]
 
         def near(index: slice | Array) -> Array:
-            scores = sieve.scores(self._shifted(index, dtype))
+            scores = sieve.scores(self._columns(index, dtype))
             if barred is not None:
                 scores = self._bar(scores, barred[index])
-            return sieve.near(scores, norms[index])
+            return sieve.near(scores, margins[index])
 
-        # A lone candidate's tag is its label plus k. Several tags sum to more than any one.
-        tags = block.place.arange(k, dtype) + k
-        parts = [tags @ xp.astype(near(span), dtype) for span in block.spans(width, least=least)]
-        sums = joined(parts)
-        del parts
-        unsure = sums >= 2 * k
-        labels = xp.astype(xp.clip(sums, max=2 * k), xp.int32) - k
+        # A lone candidate is the nearest centre. Narrow integers are the quickest to count and name it in.
+        narrow = xp.uint8 if k < 2**8 else xp.int16 if k < 2**15 else xp.int32
+        tags = block.place.arange(k, narrow)[:, None]
+        counts, names = [], []
+        for span in spans(block.n, self._step(k)):
+            marks = xp.astype(near(span), narrow)
+            counts.append(xp.sum(marks, axis=0, dtype=narrow))
+            marks *= tags
+            names.append(xp.max(marks, axis=0))
+        unsure, labels = joined(counts) != 1, xp.astype(joined(names), xp.int32)
+        del counts, names
         index = xp.nonzero(unsure)[0]
+        count = index.shape[0]
+        if not count:
+            return labels
+        shortlist = None if barred is None and is_few(count, k, block.d) else near
         settled = [
-            self._settle(index[span], near, centers) for span in block.spans(2 * width, index.shape[0])
+            self._settle(index[span], shortlist, centers) for span in block.spans(max(k, block.d), count)
         ]
-        return patch(labels, unsure, joined(settled)) if settled else labels
+        return patch(labels, unsure, joined(settled))
 
-    def _settle(self, index: Array, near: Any, centers: Array) -> Array:
-        block, xp, mask = self._block, self._xp, near(index).T
-        gaps = patch(
-            block.place.full(mask.shape, math.inf), mask, pair_gaps(block, block.rows(index), centers, mask)
-        )
+    def _step(self, k: int) -> int:
+        """How many rows to score at once."""
+        block, width = self._block, max(k, self._block.d)
+        if block.place is not HOST:
+            return max(2 * block.chunk // width, min(512, 2**22 // width + 1))
+        # NumPy broadcasts three times as fast along more than 4,096 values. An odd multiple of 16 keeps
+        # the scores aligned, and clear of the cache conflicts that a power of two brings.
+        rows = max(block.chunk // width, 4096 if width <= 128 else min(1024, 2**21 // width))
+        return rows // 32 * 32 + 16 if rows >= 32 else max(rows, 1)
+
+    def _settle(self, index: Array, near: Callable[[Array], Array] | None, centers: Array) -> Array:
+        block, xp, rows = self._block, self._xp, self._block.rows(index)
+        if near is None:
+            gaps = block.metric.gap(rows[:, None, :], centers)
+        else:
+            mask = near(index).T
+            gaps = patch(block.place.full(mask.shape, math.inf), mask, pair_gaps(block, rows, centers, mask))
         return xp.astype(xp.argmin(gaps, axis=1), xp.int32)
+
+
+def _rounding(place: Place, dtype: Any, d: int) -> tuple[float, float]:
+    """The relative error of a score over `d` columns, and what underflow can add."""
+    info = place.xp.finfo(dtype)
+    error = (d + 8) * float(info.eps) * (0.51 if dtype != place.wide else 2)
+    return error, (d + 8) * 4 * float(info.smallest_normal)
 
 
 class _Sieve:
     """Scores `|c|^2 - 2 x.c` in a narrow type, and the centres whose scores are too close to call.
 
     Rounding moves a score by at most `error * (|x|^2 + |c|^2)`. The `|c|^2` share is taken off every
-    score, and the winner's is bounded through `|c|^2 <= 4 |x|^2 + 2 |score|`, so one remote centre does not
-    blur the others.
+    score, and the winner's is bounded through `|c|^2 <= 4 |x|^2 + 2 score`, so one remote centre does not
+    blur the others. The nearest centre's score is then within `error * (10 |x|^2 + 4 best)` of the best.
+    As no score is below `-|x|^2`, `error * (13 |x|^2 + 5 best)` has room for the comparison's own rounding.
     """
 
     def __init__(self, place: Place, centers: Array, dtype: Any) -> None:
         xp = self._xp = place.xp
-        info = xp.finfo(dtype)
-        self._error = (centers.shape[1] + 8) * float(info.eps) * (0.51 if dtype != place.wide else 2)
-        self._underflow = (centers.shape[1] + 8) * 4 * float(info.smallest_normal)
+        self._error, self._underflow = _rounding(place, dtype, centers.shape[1])
         self._factors = xp.astype(-2 * centers, dtype)
-        self._terms = xp.astype(xp.sum(centers * centers, axis=1) * (1 - self._error), dtype)[:, None]
+        self._terms = xp.astype(xp.vecdot(centers, centers) * (1 - self._error), dtype)[:, None]
 
-    def scores(self, rows: Array) -> Array:
-        scores = self._factors @ rows.T
+    def margins(self, rows: Array) -> Array:
+        """The part of each row's allowance that no centre affects."""
+        return self._xp.vecdot(rows, rows) * (13 * self._error) + self._underflow
+
+    def scores(self, columns: Array) -> Array:
+        k, d = self._factors.shape
+        # BLAS multiplies long rows by a few centres sooner than the other way round.
+        scores = (columns.T @ self._factors.T).T if d > 16 * k else self._factors @ columns
         scores += self._terms
         return scores
 
-    def near(self, scores: Array, norms: Array) -> Array:
-        xp = self._xp
-        best = xp.min(scores, axis=0)
-        return scores <= best + (self._error * (11 * norms + 5 * xp.abs(best)) + self._underflow)
+    def near(self, scores: Array, margins: Array) -> Array:
+        limits = self._xp.min(scores, axis=0)
+        limits *= 1 + 5 * self._error
+        limits += margins
+        return scores <= limits

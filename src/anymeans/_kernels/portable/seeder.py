@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..._core.arrays import Array, joined, to_host
+from ..._core.arrays import Array, gathered, to_host
 from ..._core.block import Block
 
 
@@ -22,7 +22,7 @@ class PortableSeeder:
         if block.home is not block.place:  # a running sum in float32 would stall
             masses = block.home.put(masses, block.home.wide)
             xp = block.home.xp
-        self._running = xp.cumulative_sum(masses)
+        self._running: Array = xp.cumulative_sum(masses)
         self._total = float(self._running[-1])
 
     def mass(self) -> float:
@@ -44,10 +44,11 @@ class PortableSeeder:
 
     def add(self, candidates: Array, index: int) -> None:
         block = self._block
+        self._running = None  # to make room
         gaps = self._gaps_to(block.see(candidates[index : index + 1, :]))
-        self._gaps = gaps if self._gaps is None else self._xp.minimum(self._gaps, gaps)
-        self._weigh(self._gaps)
+        self._gaps = gaps = gaps if self._gaps is None else self._xp.minimum(self._gaps, gaps)
+        self._weigh(gaps)
 
     def _gaps_to(self, center: Array) -> Array:
         block = self._block
-        return joined([block.metric.gap(block.rows(span), center) for span in block.spans(block.d)])
+        return gathered(block.n, ((s, block.metric.gap(block.run(s), center)) for s in block.spans(block.d)))

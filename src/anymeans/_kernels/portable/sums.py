@@ -5,12 +5,14 @@ Each value is cut into limbs that lie on fixed grids, coarse enough that any sum
 cleanly as it entered.
 """
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from ..._core.arrays import Array
+from ..._core.arrays import HOST, Array, patch, spans, to_host
 from ..._core.block import Block
 
 
@@ -26,7 +28,12 @@ class ExactSums:
         self._bits = min(50, 52 - math.ceil(math.log2(block.n))) if block.place.has_float64 else 7
         self._pivots: list[Array] = []
         self._totals: list[Array] = []
-        self.span = min(2**15, max(64, block.chunk // max(k, len(bounds))))  # most rows in one `add`
+        self._width = len(bounds)
+        self._band = 32 if block.place is HOST else 256  # clusters that sorted rows are added to at once
+        self.span = self._span(k)  # most rows in one `add`
+
+    def _span(self, clusters: int) -> int:
+        return min(2**15, max(64, self._block.chunk // max(clusters, self._block.d + 4)))
 
     def limbs(self, values: Array) -> list[Array]:
         place, limbs = self._block.place, []
@@ -44,16 +51,51 @@ class ExactSums:
 
     def add(self, limbs: list[Array], into: Array, out_of: Array | None = None) -> None:
         """Add each row's limbs to the cluster `into` names, and take them from the one `out_of` names."""
-        place, home = self._block.place, self._block.home
-        signs = place.xp.astype(self._clusters == into, place.wide)
+        xp, wide = self._block.place.xp, self._block.place.wide
+        signs = xp.astype(self._clusters == into, wide)
         if out_of is not None:
-            signs -= place.xp.astype(self._clusters == out_of, place.wide)
+            signs -= xp.astype(self._clusters == out_of, wide)
+        self._enter(signs, limbs)
+
+    def _enter(self, signs: Array, limbs: list[Array], band: slice | None = None) -> None:
+        place, home, totals = self._block.place, self._block.home, self._totals
         for level, limb in enumerate(limbs):
             part = signs @ limb if home is place else home.put(signs @ limb, home.wide)
-            if level < len(self._totals):
-                self._totals[level] += part
+            if level == len(totals):
+                totals.append(home.full((self._k, self._width), 0))
+            if band is None:
+                totals[level] += part
             else:
-                self._totals.append(part)
+                totals[level] = patch(totals[level], (band, ...), totals[level][band, :] + part)
+
+    def move(
+        self, limbs_of: Callable[[Any], list[Array]], rows: Array | None, into: Array, out_of: Array | None
+    ) -> None:
+        """`add` for any number of `rows` (None is all), given every row's labels and `limbs_of(index)`."""
+        place, xp = self._block.place, self._block.place.xp
+        count = self._block.n if rows is None else rows.shape[0]
+        if self._k <= 4 * self._band or count * (self._width + 12) < 80_000:
+            for span in spans(count, self.span):
+                index = span if rows is None else rows[span]
+                self.add(limbs_of(index), into[index], None if out_of is None else out_of[index])
+            return
+        # Sorted rows touch few clusters at a time, so the products need not grow with k.
+        for span in spans(count, 2 * self._block.chunk):
+            some = place.arange(span.stop - span.start) + span.start if rows is None else rows[span]
+            for labels in (into,) if out_of is None else (into, out_of):
+                for band, index in self._bands(some, xp.take(labels, some)):
+                    signs = xp.astype(self._clusters[band, :] == xp.take(labels, index), place.wide)
+                    self._enter(signs if labels is into else -signs, limbs_of(index), band)
+
+    def _bands(self, rows: Array, labels: Array) -> Iterator[tuple[slice, Array]]:
+        """Runs of `rows`, each with a few neighbouring clusters that hold them all."""
+        xp = self._block.place.xp
+        order = xp.argsort(labels, stable=False)
+        rows, firsts = xp.take(rows, order), self._clusters[:: self._band, 0]
+        edges = [*to_host(xp.searchsorted(xp.take(labels, order), firsts)).tolist(), rows.shape[0]]
+        for band, (start, stop) in zip(spans(self._k, self._band), itertools.pairwise(edges), strict=True):
+            for span in spans(stop - start, self._span(self._band)):
+                yield band, rows[start + span.start : start + span.stop]
 
     def rounded(self) -> Array:
         """The sums, each rounded once."""
