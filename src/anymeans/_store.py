@@ -101,9 +101,9 @@ def read(path: str | os.PathLike[str]) -> tuple[Clustering, list[str]]:
     """The model, and the command's markers for a missing value."""
     with open(path, "rb") as file:
         with _refusing(f"{path} is not an anymeans model, or it is cut short"):
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
-        # The stated sizes can be trusted, since nothing is unpacked beyond them.
-        if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
+        if size > MAX_BYTES:  # The stated sizes can be trusted, since nothing is unpacked beyond them.
             raise ValueError(f"{path} is over the limit of {MAX_BYTES / 2**30:g} GiB for a model.")
         with _refusing(f"{path} is not an anymeans model, or it is damaged"):
             _expect("header" in archive, "it has no header")
@@ -111,8 +111,8 @@ def read(path: str | os.PathLike[str]) -> tuple[Clustering, list[str]]:
             _expect(header["format"] == FORMAT and header["version"] >= 1, "its header is another format's")
         if header["version"] > VERSION:
             raise ValueError(
-                f"{path} was saved by a newer anymeans, in format version {header['version']}; this one reads up "
-                f"to version {VERSION}. Upgrade anymeans."
+                f"{path} was saved by a newer anymeans, in format version {header['version']}; this one "
+                f"reads up to version {VERSION}. Upgrade anymeans."
             )
         with _refusing(f"{path} is damaged"):
             _expect(_are_texts(header["missing"]), "bad markers")

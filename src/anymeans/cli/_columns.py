@@ -1,4 +1,4 @@
-"""Which columns of a table are measurements, and their values."""
+"""The columns of a table, read as numbers where they can be."""
 
 import re
 from collections.abc import Sequence
@@ -14,9 +14,6 @@ from anymeans.cli._terminal import count, quoted
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = rf"(?i)\s*(\d{{1,4}}([-/.])\d\d?\2\d|\d\d?:\d\d|\d{{4}}-\d\d$|(\d\d?[ -])?{_MONTH}\.?[ -]\d)"
-_ID_WORDS = {"id", "uid", "uuid", "guid", "zip", "zipcode", "postcode", "postal", "phone", "sku", "isbn"}
-_ID_WORDS_IF_DISTINCT = {"no", "nr", "num", "number", "key", "code", "index", "row", "unnamed", "#"}
-_DATE_WORDS = {"date", "datum", "fecha", "dob", "timestamp", "datetime", "time", "day", "at", "on"}
 
 
 @dataclass
@@ -130,75 +127,3 @@ def _settle_marks(numeric: list[Column], delimiter: str) -> None:
             # A point is a decimal point, unless the file hints at the other custom: 980 beside 1.234.
             hinted = delimiter == ";" and any(cell.strip().isdecimal() for cell in _numbers.sample(text))
             column.doubt = doubt if marks or "," in doubt or hinted else None
-
-
-def unfit(column: Column) -> str | None:
-    """Why a column is left out by default, or None if it is a measurement."""
-    if column.kind:
-        return column.kind
-    values, bad = column.parsed
-    known = values[np.isfinite(values)]
-    if not len(known):
-        return "empty"
-    if reason := _label_kind(column, known):
-        return reason
-    if len(bad):
-        # A few strays, or one word many times, are for the user to settle. Many words are a column of codes.
-        if len(bad) > max(3, len(known) / 10) and len({column.cell(at) for at in bad[:200]}) > 3:
-            return (
-                f"numbers mixed with text, such as {quoted(column.cell(bad[0]))} in row {column.rows[bad[0]]}"
-            )
-        return None
-    if known.min() == known.max():
-        return "constant"
-    if 2 * len(known) < len(values):
-        return f"missing in {1 - len(known) / len(values):.0%} of rows"
-    return None
-
-
-def _label_kind(column: Column, known: np.ndarray) -> str | None:
-    """Recognise whole numbers that name a row or a day rather than measure something."""
-    if not (np.array_equal(known[:100], known[:100].round()) and np.array_equal(known, known.round())):
-        return None
-    words = re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name).lower()) or [""]
-    low, high, n = known.min(), known.max(), len(known)
-    if _ID_WORDS & {words[0], words[-1]} and len(words) < 4:
-        return "identifier"
-    if (
-        low >= 19000101
-        and high <= 21001231
-        and (known % 100 <= 31).all()
-        and (known // 100 % 100 <= 12).all()
-    ):
-        return "dates or times"
-    is_serial, is_epoch = low > 10_000 and high < 80_000, low > 1e8
-    if (is_serial and _DATE_WORDS & {*words} - {"time", "day"}) or (is_epoch and _DATE_WORDS & {*words}):
-        return "dates or times"
-    if column.text is not None and any(
-        re.fullmatch(r"\s*0\d\d+\s*", c) for c in _numbers.sample(column.text)
-    ):
-        return "identifier (leading zeros)"
-    rising = bool((np.diff(known) > 0).all())
-    named = words[-1] in _ID_WORDS_IF_DISTINCT or (words[-1].endswith("id") and rising)
-    counts = (high - low + 1 == n and (n >= 10 or (rising and n >= 4 and low <= 1))) or (
-        rising and n >= 30 and high - low < 2 * n
-    )
-    if (named or counts) and (rising or len(np.unique(known)) == n):
-        return "identifier"
-    return None
-
-
-def likely_marker(values: np.ndarray) -> float | None:
-    """An extreme value that looks like a stand-in for "missing", such as -200 or 999999."""
-    for extreme in (values.min(), values.max()):
-        nines = re.fullmatch(r"-?99+(\.9+|\.0)", str(extreme))
-        if not (nines or re.fullmatch(r"-[1-9]0*\.0", str(extreme))):
-            continue
-        rest = values[values != extreme]
-        if len(rest) < 5 or len(np.unique(rest[:1000])) < 3:
-            continue
-        gap = np.abs(rest - extreme).min()
-        stands_out = gap > np.ptp(rest) or extreme < 0 <= rest.min()
-        if stands_out and (nines or np.count_nonzero(values == extreme) > 1):
-            return float(extreme)
-    return None

@@ -35,18 +35,15 @@ def run(options: Namespace) -> None:
         say(*aligned([["", "cluster", "melons", "density", "sugar"], *table]))
 
         photo = open_picture(_sample_photo())
-        say(
-            "",
-            f"{photo.width * photo.height:,} pixels of a photo (china.jpg, from scikit-learn) in {_COLORS} colours",
-        )
+        say("", f"{photo.width * photo.height:,} pixels of scikit-learn's china.jpg in {_COLORS} colours")
         began = time.perf_counter()
         poster = quantize(photo, _COLORS)
         say(
-            f"  {poster.n_colors:,} colours before, RMS error {poster.error:.1f}, {poster.kernel} kernel, {_since(began)}",
+            f"  RMS error {poster.error:.1f}, {poster.kernel} kernel, {_since(began)}",
             "  commonest: " + " ".join("#" + color[:3].tobytes().hex() for color in poster.palette[:6]),
         )
         if poster.kernel == "tuned":
-            say("  (that includes loading the kernel, and on the first run compiling it)")
+            say("  (that includes loading the kernel and, on the first run, compiling it)")
         _pictures.demo(file, path.suffix, X, melons, photo, poster.image)
     say("", f"Wrote {path}")
 

@@ -36,7 +36,7 @@ def run(options: Namespace) -> None:
         if model:
             _store.write(result, model, missing=options.missing)
         if picture:
-            require("anymeans.cli._pictures", "cli").segments(picture, options.plot.suffix, rows, X, result)
+            require("anymeans.cli._pictures", "cli").segments(picture, options.plot.suffix, rows, result)
         summary = _summary.summarise(result, rows)
         summary |= {
             "n_iter": result.n_iter,
@@ -60,9 +60,9 @@ def _earlier_model(options: Namespace) -> Clustering | None:
         "--columns": options.columns and named,
         "--exclude": options.exclude and named,
     }
-    for option in filter(clashes.get, clashes):
+    if option := next(filter(clashes.get, clashes), None):
         raise ValueError(
-            f"--init keeps the model's {count(k, 'cluster')}, metric, columns and scaling. Leave out {option}."
+            f"--init keeps the model's {count(k, 'cluster')}, metric, columns and scaling. Drop {option}."
         )
     options.k, options.metric = k, start.metric
     options.missing = list(dict.fromkeys(markers + options.missing))
@@ -88,9 +88,8 @@ def _features(rows: Rows, scale: bool) -> Features | None:
     offsets, scales = [], []
     for column in rows.X.T:
         low, high = column.min(), column.max()
-        unit = 2.0 ** (
-            np.frexp(max(-low, high))[1] - 1
-        )  # Squares of very large or small values stay in range.
+        # Dividing by a power of two is exact, and keeps the squares of extreme values in range.
+        unit = 2.0 ** (int(np.frexp(max(-low, high))[1]) - 1)
         mean = np.average(column / unit, weights=rows.weights)
         spread = np.average((column / unit - mean) ** 2, weights=rows.weights) ** 0.5
         offsets.append(mean * unit)

@@ -32,9 +32,7 @@ def run(options: Namespace) -> None:
     if options.json:
         say_json({"version": anymeans.__version__, "libraries": versions, "kernels": found})
         return
-    say(
-        f"anymeans {anymeans.__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
-    )
+    say(f"anymeans {anymeans.__version__}, Python {platform.python_version()}, {platform.machine()}")
     backends = [
         [name, use, versions[name] or f"missing: pip install {source}"]
         for name, (use, source) in _LIBRARIES.items()

@@ -8,13 +8,16 @@ import numpy as np
 import polars as pl
 
 _MINUS, _DASHES, _APOSTROPHES = "\u2212", "\u2013\u2014", "'\u2019"
-_MISSING = rf"(?i)^\s*([-{_DASHES}.?*_]*|#?n[./]?a\.?|-?nan|nat|null|none|nil|missing|unknown|<na>|\\n|\((null|blank)\))\s*$"
+_WORDS = r"#?n[./]?a\.?|-?nan|nat|null|none|nil|missing|unknown|<na>|\\n|\((null|blank)\)"
+_MISSING = rf"(?i)^\s*([-{_DASHES}.?*_]*|{_WORDS})\s*$"
 _UNIT = "[$€£¥₹%]"
 
 
 def _pattern(mark: str, thousands: str) -> str:
     """One pattern serves Python, on samples, and polars, on whole columns."""
-    grouped = rf"[1-9](\d{{0,2}}([{thousands}\s{_APOSTROPHES}]\d{{3}})+|\d?([{thousands}]\d\d)+[{thousands}]\d{{3}})"
+    threes = rf"[1-9]\d{{0,2}}([{thousands}\s{_APOSTROPHES}]\d{{3}})+"
+    lakhs = r"[1-9]\d?(,\d\d)+,\d{3}"
+    grouped = f"{threes}|{lakhs}" if mark == "." else threes
     digits = rf"(({grouped}|\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?"
     sign, unit = f"[-+{_MINUS}]", rf"(\s?{_UNIT}\s?)?"
     return rf"^\s*(({sign}?{unit}|{unit}{sign}){digits}{unit}|\({unit}{digits}{unit}\))\s*$"

@@ -36,6 +36,8 @@ def _number_or_range(text: str) -> int | range:
     match = re.fullmatch(r"(\d{1,12})(?:(?:-|\.\.|:)(\d{1,12}))?", text)
     if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]):
         raise argparse.ArgumentTypeError(f"needs a number such as 5 or a range such as 2-12, not '{text}'")
+    if int(match[2] or 0) - int(match[1]) >= 10_000:
+        raise argparse.ArgumentTypeError("a range holds at most 10,000 values")
     return range(int(match[1]), int(match[2]) + 1) if match[2] else int(match[1])
 
 

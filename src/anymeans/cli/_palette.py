@@ -54,7 +54,7 @@ def open_picture(path: Path) -> Image.Image:
 
 
 def quantize(image: Image.Image, k: int, seed: int = 0) -> Poster:
-    """Cluster the distinct colours, each weighted by its pixels: the same fit as on every pixel, but smaller."""
+    """Cluster the distinct colours, weighted by their pixels: the same problem in fewer rows."""
     pixels = np.frombuffer(image.tobytes("raw", "RGBA" if image.mode == "RGBA" else "RGBX"), "<u4")
     if image.mode == "RGBA":
         pixels = np.where(
@@ -62,7 +62,8 @@ def quantize(image: Image.Image, k: int, seed: int = 0) -> Poster:
         )  # Whatever lies under full transparency is one colour.
     codes, counts = np.unique(pixels, return_counts=True)
     colors = codes.view(np.uint8).reshape(-1, 4)
-    palette, labels, kernel = colors, np.arange(len(colors)), None
+    labels: np.ndarray = np.arange(len(colors))
+    palette, kernel = colors, None
     if len(colors) > k:
         clear = int(codes[0] == 0)
         if k == clear:

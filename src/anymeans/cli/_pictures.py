@@ -11,11 +11,11 @@ from anymeans._result import Clustering
 from anymeans.cli._rows import Rows
 
 
-def segments(file: BinaryIO, suffix: str, rows: Rows, scaled: np.ndarray, result: Clustering) -> None:
+def segments(file: BinaryIO, suffix: str, rows: Rows, result: Clustering) -> None:
     """The clusters and, for a table, what each is like."""
     figure = Figure(figsize=(14 if rows.names else 8, 6), layout="constrained")
     axes = figure.subplots(1, 2 if rows.names else 1, squeeze=False)[0]
-    plot.clusters(scaled, result, feature_names=rows.names, ax=axes[0])
+    plot.clusters(rows.X, result, feature_names=rows.names, ax=axes[0])
     if rows.names:
         plot.profile(rows.X, result, feature_names=rows.names, ax=axes[1])
     figure.savefig(file, format=suffix[1:].lower(), dpi=110)

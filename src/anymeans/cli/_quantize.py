@@ -24,8 +24,7 @@ def run(options: Namespace) -> None:
         return
     outcome = f"reduced to {len(colors)}, RMS error {poster.error:.1f}" if poster.kernel else "all kept"
     table = [
-        [color, f"{size:,}", f"{size / sum(sizes):.1%}"]
-        for color, size in zip(colors, sizes, strict=True)
+        [color, f"{size:,}", f"{size / sum(sizes):.1%}"] for color, size in zip(colors, sizes, strict=True)
     ]
     say(f"{width} x {height} pixels, {count(poster.n_colors, 'colour')}, {outcome}", "")
     say(*aligned([["colour", "pixels", "share"], *table], left=[0]))
@@ -35,6 +34,8 @@ def _save(poster: Poster, file: BinaryIO, kind: str) -> None:
     alphas = set(poster.palette[:, 3].tolist())
     if not (kind == "PNG" or alphas <= ({0, 255} if kind == "GIF" else {255})):
         raise ValueError(f"{kind} cannot hold this picture's transparency. Write .png.")
-    extra = {"transparency": int(poster.palette[:, 3].argmin())} if kind == "GIF" and 0 in alphas else {}
+    extra = {str(key): value for key, value in poster.image.info.items()}
+    if kind == "GIF" and 0 in alphas:
+        extra["transparency"] = int(poster.palette[:, 3].argmin())
     # A higher level takes several times as long on a photo, for a few per cent.
-    poster.image.save(file, kind, compress_level=3, **poster.image.info, **extra)
+    poster.image.save(file, kind, compress_level=3, **extra)

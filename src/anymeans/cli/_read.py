@@ -17,7 +17,8 @@ import numpy as np
 import polars as pl
 
 from anymeans._extras import require
-from anymeans.cli._table import HEAD, Dialect, Sheet, Table, locate
+from anymeans.cli._layout import HEAD, Sheet, locate
+from anymeans.cli._table import Dialect, Table
 from anymeans.cli._terminal import notice, quoted, some
 
 MAX_BYTES = 2**31
@@ -94,11 +95,12 @@ def _workbook(data: bytes, name: str | None) -> Sheet:
     try:
         if data.startswith(b"PK"):
             _check_archive(zipfile.ZipFile(io.BytesIO(data)))
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        book = calamine.load_workbook(io.BytesIO(data))
         if name is not None and name not in book.sheet_names:
             raise ValueError(f"--sheet: there is no {quoted(name)}. The sheets are {some(book.sheet_names)}.")
         visible = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
-        sheets = [book.get_sheet_by_name(each) for each in (visible if name is None else [name])]
+        names = visible if name is None else [name]
+        sheets = [book.get_sheet_by_name(each, load_merged_cells=False) for each in names]
         sheet = max(sheets, key=lambda each: each.height * each.width)
         _check_shape(sheet.total_height, sheet.total_width, MAX_WORKBOOK_CELLS)
         rows = sheet.to_python(skip_empty_area=False)

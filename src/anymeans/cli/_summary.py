@@ -81,9 +81,8 @@ def _show(summary: dict[str, Any], named: bool) -> None:
     """`named` is false for an array, whose columns mean nothing to a reader."""
     columns, k, n = summary["columns"], summary["k"], summary["rows"] - summary["rows_missing"]
     missing = f" ({summary['rows_missing']:,} more had a missing value)" if summary["rows_missing"] else ""
-    say(
-        f"{count(n, 'row')}{missing} in {count(k, 'cluster')}, {summary['metric']} cost {figure(summary['inertia'], 6)}"
-    )
+    cost = f"{summary['metric']} cost {figure(summary['inertia'], 6)}"
+    say(f"{count(n, 'row')}{missing} in {count(k, 'cluster')}, {cost}")
     scaled = "standardised" if summary["scaled"] else "not scaled"
     say(f"Used {count(len(columns), 'column')}, {scaled}" + (f": {some(columns, 60)}" if named else ""))
     by_reason: dict[str, list[str]] = {}

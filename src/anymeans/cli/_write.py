@@ -36,13 +36,11 @@ def check_fits(path: Path | None, rows: Rows) -> None:
     if odd := [c.name for c in cells if c.dtype.is_nested() or c.dtype == pl.Binary]:
         raise ValueError(f"Column '{odd[0]}' holds lists or bytes, which {path} cannot. Write .parquet.")
     if path.suffix.lower() == ".xlsx":
-        longest = max(
-            (c.str.len_chars().fill_null(0).max() for c in cells if c.dtype == pl.String), default=0
-        )
-        if len(rows.kept) >= _SHEET_ROWS or cells.width + 2 > _SHEET_COLUMNS or longest > _CELL_LENGTH:
+        long = any((c.str.len_chars() > _CELL_LENGTH).any() for c in cells if c.dtype == pl.String)
+        if long or len(rows.kept) >= _SHEET_ROWS or cells.width + 2 > _SHEET_COLUMNS:
             raise ValueError(
-                f"A worksheet holds {_SHEET_ROWS - 1:,} rows, {_SHEET_COLUMNS:,} columns and {_CELL_LENGTH:,} "
-                "characters a cell, and this table has more. Write .csv or .parquet."
+                f"A worksheet holds {_SHEET_ROWS - 1:,} rows, {_SHEET_COLUMNS:,} columns and "
+                f"{_CELL_LENGTH:,} characters a cell, and this table has more. Write .csv or .parquet."
             )
 
 
