@@ -6,7 +6,7 @@ from typing import Any
 import array_api_compat as compat
 
 from .._core.arrays import HOST
-from .._core.block import BFLOAT16, Block
+from .._core.block import Block
 from .._core.contract import Kernel
 from .cores import default_threads
 from .portable import PortableKernel
@@ -50,12 +50,10 @@ def bind(block: Block, job: Job) -> Kernel:
 def _why_not_on_cpu(block: Block, job: Job) -> str | None:
     if block.place is not HOST:
         return "it is not a NumPy or CuPy array"
-    if block.X.dtype != BFLOAT16 and (block.X.itemsize > 8 or not block.X.dtype.isnative):
+    if block.X.itemsize > 8:
         return f"its type is {block.X.dtype}"
     if block.d > 2**20 or job.k > 2**21:
         return "it has over 2^20 columns or 2^21 clusters"
-    if not block.metric.additive:
-        return "manhattan"
     return None
 
 

@@ -1,7 +1,8 @@
 """Rows as small integers, each with a proven limit on how far rounding has moved it.
 
 A row `x` is shifted and scaled to `y = (x - origin) * gain`, and stored as `scale * code`, where the code
-has one or two bytes a column. All bounds in this package are distances in the units of `y`.
+has one or two bytes a column. Manhattan distances are no dot products, so there the code is `y` in float32.
+All bounds in this package are distances in the units of `y`.
 """
 
 import math
@@ -12,11 +13,12 @@ from numba import float32, int16, int32, uint8
 
 from ..._core.block import Block
 from .jit import inline, routine
-from .processor import ROW_BIAS
-from .rows import Rows, read_rows
+from .processor import INT8_SPAN, ROW_BIAS
+from .rows import Rows, read_batch
 from .scratch import STEP, WILD, Scratch
 from .structs import F32, F64, I32, Struct, aligned
 from .vectors import (
+    Vec,
     absolute,
     convert,
     greatest,
@@ -38,9 +40,7 @@ FLOOR = 2.0**-40  # part of every error, so that underflow needs no other care
 _RANGE = 2.0**100  # of a squared norm
 _LONGEST_CODE = 32700.0  # keeps every column in an int16, and every dot product in an int32
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's low bits
-
-# What a block on disk may keep in memory.
-DISK_BUFFER = 48 * 2**20
+_SLACK = 24 * 2**20  # bytes, of the fixed part of the memory promise
 
 
 class Code(NamedTuple):
@@ -60,7 +60,9 @@ class Codes(Struct):
     gain: float
     narrow: bool  # int8 rather than int16
     width: int  # 32-bit words in a code
-    tile: int
+    tile: int  # rows
+    tiles: int
+    run: int  # tiles that one thread takes at a time
     kept: bool
     ready: bool
     checked: bool  # the rows are known to be valid, even those out of range
@@ -70,6 +72,7 @@ class Codes(Struct):
     def __init__(self, block: Block, rows: Rows, tile: int) -> None:
         super().__init__(rows=rows, tile=tile, kept=False, ready=False, checked=False)
         self.block, self.tiles = block, -(-rows.n // tile)
+        self.run = max(1, min(8, self.tiles // 48))
         sample = block.rows(slice(0, rows.n, rows.n // 64 + 1))
         if not 1e-30 < np.abs(sample).max() < 1e30 or block.heaviest < 1e-100:
             self.check()
@@ -87,22 +90,62 @@ class Codes(Struct):
         self.checked = True
 
     def use(self, *, narrow: bool) -> None:
-        self.narrow, self.width = narrow, -(-self.rows.d // (4 if narrow else 2))
+        d = self.rows.d
+        self.narrow = narrow
+        self.width = (
+            d if self.rows.manhattan else -(-d // (4 * INT8_SPAN)) * INT8_SPAN if narrow else -(-d // 2)
+        )
         self.kept = self.ready = False
         self.words = self.stats = None
 
+    @property
+    def room(self) -> float:
+        """The bytes a row that the memory promise leaves for its code and its lower bounds."""
+        block = self.block
+        share = 0.7 * block.d * max(4, block.X.itemsize) if block.resident else 0
+        return share + 8 + _SLACK / block.n
+
     def keep(self) -> None:
         """Hold the codes from the next pass on, if the memory allows."""
-        size = self.tiles * (self.tile * self.width + STEP)
-        if not self.kept and (self.block.resident or 4 * size + 12 * self.rows.n <= DISK_BUFFER):
-            self.words = aligned(size, np.int32, zeroed=False)
-            self.stats = aligned(3 * self.tiles * self.tile, np.float32)
+        if not self.kept and 4 * self.width + (4 if self.block.resident else 8) <= self.room:
+            self.words = aligned(self.tiles * (self.tile * self.width + STEP), np.int32, zeroed=False)
+            self.stats = aligned(3 * self.tiles * (self.tile + STEP), np.float32)
             self.kept = True
 
 
-@routine
+@inline
 def encode(codes: Codes, scratch: Scratch, count: int, bias: int, out: Code) -> None:
-    """Encode the first `count` rows of `scratch.rows`. Up to 32 bytes after the last code are overwritten."""
+    """Encode the first `count` rows of `scratch.rows`. Up to 64 bytes past the end of each output are lost."""
+    if codes.rows.manhattan:
+        _as_floats(codes, scratch, count, out)
+    else:
+        _as_integers(codes, scratch, count, bias, out)
+
+
+@inline
+def _shifted(codes: Codes, scratch: Scratch, i: int, f: int) -> Vec:
+    x = load(scratch.rows + (i * codes.rows.pitch + f), 16)
+    return convert((x - load(codes.origin + f, 16)) * codes.gain, float32)
+
+
+@routine
+def _as_floats(codes: Codes, scratch: Scratch, count: int, out: Code) -> None:
+    for i in range(count):
+        sums = splat(0, float32, 16)
+        for f in range(0, codes.rows.d, 16):
+            y = _shifted(codes, scratch, i, f)
+            store(
+                view(out.words, float32) + (i * codes.width + f),
+                select(absolute(y) < math.sqrt(_RANGE), y, 0),
+            )
+            sums += absolute(y)
+        norm = total(sums)
+        tame = norm < math.sqrt(_RANGE)
+        out.norm[i], out.error[i] = (norm, norm * (4 * ROUNDOFF) + FLOOR) if tame else (float32(0), FAR)
+
+
+@routine
+def _as_integers(codes: Codes, scratch: Scratch, count: int, bias: int, out: Code) -> None:
     d, pitch, room = codes.rows.d, codes.rows.pitch, codes.rows.batch + STEP
     squares, scales, inverses, misses = (
         scratch.floats,
@@ -114,8 +157,7 @@ def encode(codes: Codes, scratch: Scratch, count: int, bias: int, out: Code) -> 
     for i in range(count):
         top, square = zeros, zeros
         for f in range(0, d, 16):
-            x = load(scratch.rows + (i * pitch + f), 16)
-            y = convert((x - load(codes.origin + f, 16)) * codes.gain, float32)
+            y = _shifted(codes, scratch, i, f)
             store(scratch.narrow + (i * pitch + f), y)
             top, square = maximum(top, absolute(y)), multiply_add(y, y, square)
         squares[i], scales[i] = total(square), greatest(top) if codes.narrow else float32(0)
@@ -153,15 +195,14 @@ def encode(codes: Codes, scratch: Scratch, count: int, bias: int, out: Code) -> 
 
 @inline
 def code_at(words: I32, stats: F32, tile: int) -> Code:
-    return Code(words, stats, stats + tile, stats + 2 * tile)
+    return Code(words, stats, stats + (tile + STEP), stats + 2 * (tile + STEP))
 
 
 @routine
 def _encode_tile(codes: Codes, scratch: Scratch, start: int, count: int, code: Code) -> None:
     rows = codes.rows
     for r in range(0, count, rows.batch):
-        size = min(rows.batch, count - r)
-        read_rows(rows, start + r, scratch.counting, size, scratch.rows, scratch.blank)
+        size = read_batch(rows, start, scratch.counting, r, count, scratch.rows, scratch.blank)
         encode(
             codes,
             scratch,
@@ -188,7 +229,9 @@ def open_tile(codes: Codes, scratch: Scratch, index: int) -> tuple[int, int, Cod
     code = code_at(scratch.words, scratch.stats, codes.tile)
     if codes.kept:
         code = code_at(
-            codes.words + (start * codes.width + index * STEP), codes.stats + 3 * start, codes.tile
+            codes.words + (start * codes.width + index * STEP),
+            codes.stats + 3 * (start + index * STEP),
+            codes.tile,
         )
     if not codes.ready and not scratch.counts[WILD]:
         _encode_tile(codes, scratch, start, count, code)

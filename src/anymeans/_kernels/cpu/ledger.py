@@ -10,11 +10,12 @@ from numba import float64, int64
 from ..._core.contract import Tally
 from ..portable.ledger import CANCELLED
 from .jit import Entry, inline, routine, task
-from .rows import IDLE, ONE, PULL, SQUARE, Rows, dot, gap, read_rows
+from .rows import IDLE, ONE, PULL, SQUARE, Rows, dot, gap, read_batch
 from .scratch import MOST_ROWS, ROUNDED, Scratch
-from .structs import F64, I32, U8, Struct, aligned
+from .search import Search
+from .structs import F64, U8, Struct, aligned
 from .team import Team
-from .vectors import bits, load, splat, store
+from .vectors import bits, load, prefetch, prefetch_span, splat, store
 
 # A sum that was ever rounded is rebuilt once it falls this far below its peak, as when an outlier leaves.
 _FADED = 2.0**-45
@@ -25,10 +26,7 @@ class Ledger(Struct):
     rows: Rows
     k: int
     tile: int
-    labels: I32
-    moves: I32  # as `Search` leaves them
-    move_counts: I32
-    centers: F64  # as the metric sees them, `rows.pitch` apart
+    search: Search  # its labels, moves and centres
     fresh: bool  # the table is to be built from every row
     # Tasks never share a sum: each has a slab of the rows, and the clusters in one part.
     slabs: int
@@ -42,10 +40,13 @@ class Ledger(Struct):
     sums: F64
     totals: F64  # (4, k): weights, costs, counts, blank rows' weight
 
-    def __init__(self, rows: Rows, k: int, tile: int) -> None:
+    def __init__(self, search: Search, k: int) -> None:
+        rows, tile = search.codes.rows, search.codes.tile
         width, tiles = (rows.d + 4 + 7) // 8 * 8, -(-rows.n // tile)
         slabs = max(1, min(32, rows.n // (256 * k), rows.n * rows.d // 50_000, 2**19 // (k * width)))
-        super().__init__(rows=rows, k=k, tile=tile, width=width, fresh=True, slab_tiles=-(-tiles // slabs))
+        super().__init__(
+            rows=rows, search=search, k=k, tile=tile, width=width, fresh=True, slab_tiles=-(-tiles // slabs)
+        )
         self.slabs = -(-tiles // self.slab_tiles)
         self.table = aligned(self.slabs * k * 2 * width, np.float64, zeroed=False)
         self.direct = aligned(self.slabs * k * 16, np.float64)
@@ -123,40 +124,48 @@ def _pull(rows: Rows, scratch: Scratch, row: int, i: int) -> tuple[float, float]
 
 @task
 def _move_rows(ledger: Ledger, scratch: Scratch, index: int) -> None:
-    rows, width, mask = ledger.rows, ledger.width, ledger.parts - 1
+    width, size, mask = ledger.width, ledger.tile, ledger.parts - 1
     slab, part, begin, end = _slab_of(ledger, index)
-    table, olds = ledger.table + slab * ledger.k * 2 * width, scratch.before
+    table, picks, olds = ledger.table + slab * ledger.k * 2 * width, scratch.picks, scratch.keys
     if ledger.fresh:
         _clear(ledger, table, width, part)
-    for start in range(begin, end, ledger.tile):
-        labels, listed = ledger.labels + start, 0
-        for i in range(
-            min(ledger.tile, end - start) if ledger.fresh else ledger.move_counts[start // ledger.tile]
-        ):
-            r, old = i, -1
-            if not ledger.fresh:
-                r, old = ledger.moves[start + i] & (MOST_ROWS - 1), ledger.moves[start + i] // MOST_ROWS
-            scratch.picks[listed], olds[listed] = r, old if old & mask == part else -1
-            listed += (labels[r] & mask == part) | (olds[listed] >= 0)
+    # Moves gather over several tiles, so that their scattered rows can be fetched together.
+    base, listed = begin, 0
+    for start in range(begin, end, size):
+        count = min(size, end - start) if ledger.fresh else ledger.search.move_counts[start // size]
+        prefetch_span(ledger.search.moves + (start + 2 * size), 4 * count + 64)
+        for i in range(count):
+            move = i - MOST_ROWS if ledger.fresh else ledger.search.moves[start + i]
+            row, old = start + (move & (MOST_ROWS - 1)), move // MOST_ROWS
+            picks[listed], olds[listed] = row - base, old if old & mask == part else -1
+            prefetch(ledger.search.labels + row)
+            listed += mask == 0 or (ledger.search.labels[row] & mask == part) | (olds[listed] >= 0)
+        if listed >= size // 2 or start + size >= end or start + 2 * size - base > 2**16:
+            _move_listed(ledger, scratch, table, part, base, listed)
+            base, listed = start + size, 0
 
-        for first in range(0, listed, rows.batch):
-            batch, picks = min(rows.batch, listed - first), scratch.picks + first
-            read_rows(rows, start, picks, batch, scratch.values, scratch.blank)
-            for i in range(batch):
-                values = scratch.values + i * rows.pitch
-                pull, idle = _pull(rows, scratch, start + picks[i], i)
-                square = dot(rows, values, values)
-                if pull != 1:
-                    for f in range(0, rows.d, 8):
-                        store(values + f, load(values + f, 8) * pull)
-                extra = values + rows.d
-                extra[SQUARE], extra[PULL], extra[IDLE], extra[ONE] = square * pull, pull, idle, 1.0
-            for i in range(batch):
-                values, new, old = scratch.values + i * rows.pitch, labels[picks[i]], olds[first + i]
-                if new & mask == part:
-                    _add(scratch, table + 2 * new * width, values, 1.0, width)
-                if old >= 0:
-                    _add(scratch, table + 2 * old * width, values, -1.0, width)
+
+@inline
+def _move_listed(ledger: Ledger, scratch: Scratch, table: F64, part: int, start: int, listed: int) -> None:
+    rows, width = ledger.rows, ledger.width
+    for first in range(0, listed, rows.batch):
+        batch = read_batch(rows, start, scratch.picks, first, listed, scratch.values, scratch.blank)
+        picks, olds = scratch.picks + first, scratch.keys + first
+        for i in range(batch):
+            values = scratch.values + i * rows.pitch
+            pull, idle = _pull(rows, scratch, start + picks[i], i)
+            square = dot(rows, values, values)
+            if pull != 1:
+                for f in range(0, rows.d, 8):
+                    store(values + f, load(values + f, 8) * pull)
+            extra = values + rows.d
+            extra[SQUARE], extra[PULL], extra[IDLE], extra[ONE] = square * pull, pull, idle, 1.0
+        for i in range(batch):
+            values, new = scratch.values + i * rows.pitch, ledger.search.labels[start + picks[i]]
+            if new & (ledger.parts - 1) == part:
+                _add(scratch, table + 2 * new * width, values, 1.0, width)
+            if olds[i] >= 0:
+                _add(scratch, table + 2 * olds[i] * width, values, -1.0, width)
 
 
 @routine
@@ -181,7 +190,7 @@ def _close_clusters(ledger: Ledger, scratch: Scratch, index: int) -> None:
     for j in range(index * _CLUSTERS_A_TASK, min((index + 1) * _CLUSTERS_A_TASK, k)):
         sums, center = (
             _merged(ledger, scratch, ledger.table, ledger.width, j),
-            ledger.centers + j * rows.pitch,
+            ledger.search.panels.exact + j * rows.pitch,
         )
         squares, weight, idle, count = sums[d + SQUARE], sums[d + PULL], sums[d + IDLE], sums[d + ONE]
         out = ledger.sums + j * d
@@ -210,16 +219,16 @@ def _add_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
     table = ledger.direct + slab * ledger.k * 16
     _clear(ledger, table, 8, part)
     for start in range(begin, end, ledger.tile):
-        labels, listed = ledger.labels + start, 0
+        labels, listed = ledger.search.labels + start, 0
         for r in range(min(ledger.tile, end - start)):
             scratch.picks[listed] = r
             listed += int64(ledger.flags[labels[r]]) & (labels[r] & mask == part)
         for first in range(0, listed, rows.batch):
-            batch, picks = min(rows.batch, listed - first), scratch.picks + first
-            read_rows(rows, start, picks, batch, scratch.rows, scratch.blank)
+            batch = read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
+            picks = scratch.picks + first
             for i in range(batch):
                 j = labels[picks[i]]
-                value = gap(rows, scratch.rows + i * rows.pitch, ledger.centers + j * rows.pitch)
+                value = gap(rows, scratch.rows + i * rows.pitch, ledger.search.panels.exact + j * rows.pitch)
                 store(scratch.pair, splat(value, float64, 8))
                 _add(scratch, table + 16 * j, scratch.pair, _pull(rows, scratch, start + picks[i], i)[0], 8)
 

@@ -1,18 +1,16 @@
 """The centres, packed for the filter: a panel holds one centre a lane, and a group is a run of panels."""
 
-import math
-
 import numpy as np
-from numba import float32, int32
+from numba import float32, int8, int32
 
 from .codes import FAR, FLOOR, ROUNDOFF, Codes, code_at, encode
 from .jit import task
-from .processor import LANES, ROW_BIAS, dot_int8
-from .rows import Rows, read_rows, squared_gap
+from .processor import INT8_SPAN, LANES, ROW_BIAS
+from .rows import Rows, gap, length, read_rows
 from .scratch import Scratch
 from .structs import F32, F64, I32, Struct, aligned
 from .team import Team
-from .vectors import load, splat, store
+from .vectors import convert, load, splat, store, total, view
 
 UNUSED = 3e37  # the squared norm of an empty lane
 GROW, SHRINK = 1 + 4 * ROUNDOFF, 1 - 4 * ROUNDOFF  # round a bound outward
@@ -36,7 +34,8 @@ class Panels(Struct):
     words: I32
     bias: I32
     factor: F32
-    square: F32
+    norm: F32
+    square: F32  # added to every key
     error: F32
     # The largest in each group.
     group_drift: F32
@@ -49,14 +48,17 @@ class Panels(Struct):
         bits = (size - 1).bit_length()
         super().__init__(codes=codes, centers=centers, k=k, groups=groups, size=size, fresh=True)
         self.narrow = codes.narrow
-        self.index_mask, self.blur = 2**bits - 1, (2 ** (bits + 1) + 32) * ROUNDOFF
+        self.index_mask, self.blur = (
+            2**bits - 1,
+            (2 ** (bits + 1) + 32 + 2 * centers.d * centers.manhattan) * ROUNDOFF,
+        )
         slots = -(-k // 16) * 16
         self.exact = aligned(k * centers.pitch, np.float64)
         self.words = aligned(slots * codes.width, np.int32)
         self.order, self.group_of, self.bias = aligned(3 * slots, np.int32).reshape(3, -1)
-        floats = aligned(7 * slots, np.float32).reshape(7, -1)
-        self.drift, self.factor, self.square, self.error = floats[:4]
-        self.group_drift, self.group_error, self.group_ratio = floats[4:]
+        floats = aligned(8 * slots, np.float32).reshape(8, -1)
+        self.drift, self.factor, self.norm, self.square, self.error = floats[:5]
+        self.group_drift, self.group_error, self.group_ratio = floats[5:]
         self.order[:k], self.order[k:], self.square[k:] = np.arange(k) if order is None else order, -1, UNUSED
         if groups > 1:
             self.group_of[self.order[:k]] = np.arange(k) // size
@@ -78,35 +80,33 @@ def _pack_group(panels: Panels, scratch: Scratch, group: int) -> None:
     codes, centers = panels.codes, panels.centers
     code = code_at(scratch.words, scratch.stats, codes.tile)
     first, stop = group * panels.size, min((group + 1) * panels.size, panels.k)
+    growth = 1 + 2 * (centers.d + 32) * ROUNDOFF  # covers the rounding of the norms
+    span = INT8_SPAN if codes.narrow else 1
     drift, error, ratio = float32(0), float32(0), float32(0)
     for slot in range(first, stop):
         j = panels.order[slot]
         exact = panels.exact + j * centers.pitch
         read_rows(centers, j, scratch.counting, 1, scratch.rows, scratch.blank)
-        moved = squared_gap(centers, scratch.rows, exact)
+        moved = gap(centers, scratch.rows, exact)
         for f in range(0, centers.d, 8):
             store(exact + f, load(scratch.rows + f, 8))
-        panels.drift[j] = min(math.sqrt(moved) * codes.gain * GROW + FLOOR, FAR) if moved else 0
+        panels.drift[j] = min(length(centers, moved) * codes.gain * GROW + FLOOR, FAR) if moved else 0
         if moved or panels.fresh:
             encode(codes, scratch, 1, 0, code)
-            words = panels.words + (slot // LANES * LANES * codes.width + slot % LANES)
-            for w in range(codes.width):
-                words[w * LANES] = code.words[w]
-            panels.factor[slot], panels.square[slot] = -2 * code.scale[0], code.norm[0] * code.norm[0]
-            panels.error[slot] = code.error[0]
+            words = panels.words + (slot // LANES * LANES * codes.width + slot % LANES * span)
+            for w in range(0, codes.width, span):
+                words[w * LANES], words[w * LANES + span - 1] = code.words[w], code.words[w + span - 1]
+            if codes.narrow:
+                excess = splat(0, int32, 16)
+                for f in range(0, centers.d, 16):
+                    excess += convert(load(view(code.words, int8) + f, 16), int32)
+                panels.bias[slot] = -ROW_BIAS * total(excess)
+            norm = panels.norm[slot] = code.norm[0]
+            panels.factor[slot], panels.error[slot] = -2 * code.scale[0], code.error[0]
+            panels.square[slot] = 0 if centers.manhattan else norm * norm
         drift, error = max(drift, panels.drift[j]), max(error, panels.error[slot])
-        ratio = max(ratio, float32(panels.error[slot] * GROW / (math.sqrt(panels.square[slot]) + FLOOR)))
+        ratio = max(ratio, float32(panels.error[slot] * growth / (panels.norm[slot] + FLOOR)))
     panels.group_drift[group], panels.group_error[group], panels.group_ratio[group] = drift, error, ratio
-
-    if ROW_BIAS and codes.narrow:
-        zeros = splat(0, int32, LANES)
-        for slot in range(first, stop, LANES):
-            excess = zeros
-            for w in range(codes.width):
-                excess = dot_int8(
-                    excess, zeros + 0x80808080, load(panels.words + (slot * codes.width + w * LANES), LANES)
-                )
-            store(panels.bias + slot, zeros - excess)
 
 
 def nearby_order(centers: np.ndarray, size: int) -> np.ndarray:

@@ -24,6 +24,8 @@ else:
     _QUADS = "aarch64.neon.sdot.v4i32.v16i8" if "dotprod" in _FEATURES else ""
 
 HAS_INT8 = bool(_QUADS)
+# Words of a row that one load spreads over the lanes. Two halve the loads, but need 16 registers for sums.
+INT8_SPAN = 1 if NAME == "AVX2" else 2
 # x86 multiplies unsigned bytes by signed ones, so rows are stored with this added.
 ROW_BIAS = 128 if _QUADS.startswith("x86") else 0
 

@@ -6,22 +6,24 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import float32, float64, from_dtype, int64, uint16, uint32
+from numba import float32, float64, from_dtype, int64, uint32
 
 from ..._core.block import BFLOAT16
 from .jit import Entry, call_address, inline, renamed, routine
-from .structs import F64, I32, I64, U8, U16, Struct, address_of
+from .structs import F64, I32, U8, U16, Struct, address_of
 from .vectors import (
     Vec,
     absolute,
+    at_address,
     convert,
     lane,
     load,
     load_first,
     local,
-    prefetch,
+    prefetch_span,
     select,
     store,
+    swap_bytes,
     total,
     view,
 )
@@ -35,6 +37,7 @@ class Rows(Struct):
     data: int
     row_stride: int
     column_stride: int
+    row_bytes: int  # zero unless a row is contiguous
     reader: int
     n: int
     d: int
@@ -54,11 +57,10 @@ class Rows(Struct):
         self.weighted = weights is not None
         self.weights = None if weights is None else np.require(weights, np.float64, "CA")
         self.point_at(array)
-        # Column by column, only many rows at once use whole cache lines.
-        self.batch = max(
-            8 if self.column_stride == array.itemsize else min(64, 2**19 // pitch // 8 * 8 + 8),
-            min(64, 2048 // pitch // 8 * 8),
-        )
+        if self.column_stride == array.itemsize:
+            self.row_bytes, self.batch = d * array.itemsize, max(1, min(32, 1024 // pitch))
+        else:  # only many rows at once use whole cache lines
+            self.row_bytes, self.batch = 0, max(1, min(64, 2**19 // pitch))
 
     def point_at(self, array: np.ndarray) -> None:
         self.array, self.data, self.n = array, address_of(array), len(array)
@@ -132,6 +134,12 @@ def gap(rows: Rows, a: F64, b: F64) -> float:
 
 
 @inline
+def length(rows: Rows, gap: float) -> float:
+    """The distance that goes with a gap, which obeys the triangle inequality."""
+    return gap if rows.manhattan else math.sqrt(gap)
+
+
+@inline
 def _from_half(raw: Vec) -> Vec:
     # By bits, since not every processor has the instruction.
     wide = convert(raw, uint32)
@@ -154,13 +162,16 @@ def _from_plain(raw: Vec) -> Vec:
 
 @cache
 def _reader(dtype: np.dtype) -> Entry:
-    decode = _from_bfloat if dtype == BFLOAT16 else _from_half if dtype == np.float16 else _from_plain
-    stored = (
-        from_dtype(np.dtype(np.uint8) if dtype.kind == "b" else dtype) if decode is _from_plain else uint16
+    size, name = dtype.itemsize, dtype.name + "_swapped" * (not dtype.isnative)
+    widen = _from_bfloat if dtype == BFLOAT16 else _from_half if dtype.name == "float16" else _from_plain
+    stored = from_dtype(np.dtype(f"u{size}"))
+    kind = from_dtype(dtype.newbyteorder("=")) if widen is _from_plain and dtype.kind != "b" else stored
+    order = inline(
+        renamed(f"order_{name}")((lambda raw: raw) if dtype.isnative else (lambda raw: swap_bytes(raw)))
     )
-    size = dtype.itemsize
+    decode = inline(renamed(f"decode_{name}")(lambda raw: widen(view(order(raw), kind))))
 
-    @renamed(f"read_{dtype.name}")
+    @renamed(f"read_{name}")
     def read(rows: Rows, first: U8, picks: U16, count: int, out: F64) -> None:
         d, pitch = rows.d, rows.pitch
         if rows.column_stride != size:
@@ -207,3 +218,18 @@ def read_rows(rows: Rows, start: int, picks: U16, count: int, out: F64, blank: U
     if rows.unit:
         for i in range(count):
             blank[i] = not _normalise(rows, out + i * rows.pitch)
+
+
+@inline
+def read_batch(rows: Rows, start: int, picks: U16, first: int, listed: int, out: F64, blank: U8) -> int:
+    """Read the batch at `first` of `listed` picks, and have memory send the next meanwhile. Returns its size."""
+    stop = min(first + rows.batch, listed)
+    _send_for(rows, start, picks, stop if first else 0, min(stop + rows.batch, listed))
+    read_rows(rows, start, picks + first, stop - first, out, blank)
+    return stop - first
+
+
+@routine
+def _send_for(rows: Rows, start: int, picks: U16, first: int, stop: int) -> None:
+    for i in range(first, stop if rows.row_bytes else first):
+        prefetch_span(at_address(rows.data + (start + picks[i]) * rows.row_stride), min(rows.row_bytes, 4096))

@@ -36,6 +36,7 @@ class Scratch(Struct):
     best: I32
     runner: I32
     before: I32
+    keys: I32  # two spare arrays
     # A tile's codes and bounds, where the block's are not kept.
     words: I32
     stats: F32
@@ -49,11 +50,12 @@ class Scratch(Struct):
         self.pair = aligned(2 * rows.pitch, np.float64)
         self.narrow = aligned(buffer, np.float32)
         self.blank = aligned(rows.batch, np.uint8)
-        self.picks = aligned(line + STEP, np.uint16)
+        self.picks = aligned(2 * line, np.uint16)
         self.floats = aligned(4 * max(line, rows.batch + STEP), np.float32)
         self.home, self.best, self.runner, self.before = aligned(4 * line, np.int32).reshape(4, -1)
-        self.words = aligned(tile * ((rows.d + 1) // 2) + STEP, np.int32, zeroed=False)
-        self.stats = aligned(3 * tile, np.float32)
+        self.keys = aligned(2 * line, np.int32)
+        self.words = aligned(tile * (rows.d + 1) + STEP, np.int32, zeroed=False)
+        self.stats = aligned(3 * line, np.float32)
         self.bounds = aligned((MOST_GROUPS + 1) * tile, np.float32, zeroed=False)
 
 

@@ -14,19 +14,20 @@ from .jit import inline, routine, task
 from .keys import ROWS, ceiling, floor, row_floors, tile_keys
 from .panels import GROW, SHRINK, Panels
 from .processor import LANES, two_least
-from .rows import read_rows, squared_gap
+from .rows import gap, length, read_batch
 from .scratch import CHANGED, DOTS, GAPS, MOST_ROWS, REREAD, STEP, Scratch, enlist
-from .structs import F32, F64, I32, Struct
+from .structs import F32, F64, I32, U16, Struct
 from .vectors import (
     bits,
     iota,
-    lane,
     least,
     load,
     lowest_bit,
     maximum,
     minimum,
     offsets,
+    prefetch,
+    prefetch_span,
     put,
     repeat,
     select,
@@ -54,7 +55,14 @@ class Search(Struct):
 
 
 @task
-def search_tile(search: Search, scratch: Scratch, index: int) -> None:
+def search_tiles(search: Search, scratch: Scratch, run: int) -> None:
+    codes = search.codes
+    for index in range(run * codes.run, min((run + 1) * codes.run, codes.tiles)):
+        _search_tile(search, scratch, index)
+
+
+@inline
+def _search_tile(search: Search, scratch: Scratch, index: int) -> None:
     panels, size = search.panels, search.codes.tile
     start, count, code = open_tile(search.codes, scratch, index)
     labels = search.labels + start
@@ -136,32 +144,63 @@ def _scan(
     begin, end = group * panels.size, min((group + 1) * panels.size, panels.k)
     store(picks + listed, repeat(load(picks + (listed - 1), 1), ROWS))
     scratch.counts[DOTS] += listed * ((end - begin + LANES - 1) // LANES) * (panels.codes.width + 8)
+    firsts, seconds, fetched = scratch.keys, scratch.keys + (panels.codes.tile + STEP), 0
     for i in range(0, listed, ROWS):
-        at, words = offsets(picks + i, ROWS, 1), offsets(picks + i, ROWS, panels.codes.width)
+        if panels.groups == 1 and search.tracked:
+            fetched = _look_ahead(search, code, start, picks + i, listed - i, fetched)
+        at = offsets(picks + i, ROWS, 1)
         scale, norm = take(code.scale, at), take(code.norm, at)
-        firsts = seconds = tile(splat(_NO_KEY, int32, LANES), ROWS)
+        low = high = tile(splat(_NO_KEY, int32, LANES), ROWS)
         for slot in range(begin, end, LANES):
-            keys = view(tile_keys(panels, slot, code.words, words, scale, norm * norm), int32)
+            keys = view(tile_keys(panels, slot, code.words, picks + i, scale, norm * norm), int32)
             keys = (keys & ~panels.index_mask) | tile(iota(LANES) + (slot - begin), ROWS)
             if search.barring:
                 centers = tile(load(panels.order + slot, LANES), ROWS)
                 keys = select(centers == repeat(take(search.barred + start, at), LANES), _NO_KEY, keys)
-            seconds = minimum(seconds, maximum(firsts, keys))
-            firsts = minimum(firsts, keys)
-        first, second = two_least(firsts, seconds)
+            low, high = minimum(low, keys), minimum(high, maximum(low, keys))
+        first, second = two_least(low, high)
+        store(firsts + i, first)
+        store(seconds + i, second)
 
-        if panels.groups > 1:
-            error, ratio = panels.group_error[group], panels.group_ratio[group]
-            put(lower, at, floor(panels, view(first, float32), norm, take(code.error, at), error, ratio))
-        if own:
-            put(scratch.best, at, first)
-            put(scratch.runner, at, second)
-        else:
-            wins = bits(first < take(scratch.best, at))
-            while wins:
-                j = lowest_bit(wins)
-                r, wins = picks[i + j], wins & (wins - 1)
-                scratch.best[r], scratch.runner[r], scratch.home[r] = lane(first, j), lane(second, j), group
+    if own:
+        for i in range(listed):
+            scratch.best[picks[i]], scratch.runner[picks[i]] = firsts[i], seconds[i]
+    for i in range(0, listed if panels.groups > 1 else 0, ROWS):
+        at, first = offsets(picks + i, ROWS, 1), load(firsts + i, ROWS)
+        error, ratio = panels.group_error[group], panels.group_ratio[group]
+        put(
+            lower,
+            at,
+            floor(panels, view(first, float32), take(code.norm, at), take(code.error, at), error, ratio),
+        )
+        wins = bits(first < take(scratch.best, at))
+        while wins:
+            j, wins = i + lowest_bit(wins), wins & (wins - 1)
+            scratch.best[picks[j]], scratch.runner[picks[j]], scratch.home[picks[j]] = (
+                firsts[j],
+                seconds[j],
+                group,
+            )
+
+
+@inline
+def _look_ahead(search: Search, code: Code, start: int, picks: U16, left: int, fetched: int) -> int:
+    """With one group there is little arithmetic a row, so send for coming rows and the next tile meanwhile."""
+    width, size = search.codes.width, search.codes.tile
+    if width > 4:
+        for i in range(2 * ROWS, min(3 * ROWS, left)):
+            prefetch_span(code.words + picks[i] * width, 4 * width)
+    stats, bounds = code.scale + 3 * (size + STEP), search.bounds + 2 * (start + size)
+    while fetched <= picks[ROWS - 1]:
+        prefetch(search.labels + (start + size + fetched))
+        for part in range(3):
+            prefetch(stats + (3 * fetched + part * STEP))
+        for part in range(2):
+            prefetch(bounds + (2 * fetched + part * STEP))
+        if width <= 4:
+            prefetch_span(code.words + ((size + fetched) * width + STEP), 4 * STEP * width)
+        fetched += STEP
+    return fetched
 
 
 @routine
@@ -217,9 +256,7 @@ def _settle_tile(search: Search, scratch: Scratch, start: int, count: int, code:
         listed = enlist(scratch, listed, r, lowest <= load(upper + r, STEP))
     scratch.counts[REREAD] += listed
     for first in range(0, listed, rows.batch):
-        batch = min(rows.batch, listed - first)
-        read_rows(rows, start, scratch.picks + first, batch, scratch.rows, scratch.blank)
-        for i in range(batch):
+        for i in range(read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)):
             r = int64(scratch.picks[first + i])
             barred = search.barred[start + r] if search.barring else -1
             if code.error[r] == BLANK:
@@ -233,12 +270,12 @@ def _settle_tile(search: Search, scratch: Scratch, start: int, count: int, code:
 
 @inline
 def _below(panels: Panels, gap: float) -> Any:
-    return float32(min(math.sqrt(gap) * panels.codes.gain * SHRINK - FLOOR, FAR))
+    return float32(min(length(panels.centers, gap) * panels.codes.gain * SHRINK - FLOOR, FAR))
 
 
 @inline
 def _above(panels: Panels, gap: float) -> Any:
-    return float32(math.sqrt(gap) * panels.codes.gain * GROW + FLOOR)
+    return float32(length(panels.centers, gap) * panels.codes.gain * GROW + FLOOR)
 
 
 @inline
@@ -248,7 +285,7 @@ def _settle(
     """One row's label by direct differences, which also tighten its bounds."""
     rows, size = panels.codes.rows, panels.codes.tile
     lower = upper + size
-    best = guess_gap = squared_gap(rows, row, panels.exact + guess * rows.pitch)
+    best = guess_gap = gap(rows, row, panels.exact + guess * rows.pitch)
     label, reach = int64(guess), _above(panels, best)
     for group in range(panels.groups):
         if lower[group * size] > reach:
@@ -263,14 +300,14 @@ def _settle(
             scratch.counts[GAPS] += 1
             while todo:
                 j, todo = int64(panels.order[slot + lowest_bit(todo)]), todo & (todo - 1)
-                gap = squared_gap(rows, row, panels.exact + j * rows.pitch)
+                found = gap(rows, row, panels.exact + j * rows.pitch)
                 scratch.counts[GAPS] += 1
-                if gap < best or (gap == best and j < label):
-                    label, best, j, gap = j, gap, label, best
+                if found < best or (found == best and j < label):
+                    label, best, j, found = j, found, label, best
                     reach = _above(panels, best)
                 at = panels.group_of[j] * size
                 if j != guess:
-                    lower[at] = min(lower[at], _below(panels, gap))
+                    lower[at] = min(lower[at], _below(panels, found))
         lower[group * size] = min(lower[group * size], least(rest))
     if label != guess:
         at = panels.group_of[guess] * size

@@ -1,9 +1,5 @@
 """The k-means++ state of one block. The filter finds the few rows that a candidate might win."""
 
-import math
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from numba import float32, float64, int32, int64, uint16
 
@@ -12,14 +8,13 @@ from .jit import Entry, inline, routine, task
 from .keys import ROWS, floor, row_floors, tile_keys
 from .panels import GROW, UNUSED, Panels
 from .processor import LANES, two_least
-from .rows import Rows, gap, read_rows
+from .rows import Rows, gap, length, read_batch
 from .scratch import DOTS, GAPS, REREAD, STEP, Scratch, enlist
 from .structs import F32, F64, I64, U16, Struct, aligned
-from .team import Team
+from .sweeper import Sweeper
 from .vectors import (
     absolute,
     bits,
-    convert,
     iota,
     load,
     load_first,
@@ -27,7 +22,6 @@ from .vectors import (
     maximum,
     minimum,
     multiply_add,
-    offsets,
     select,
     splat,
     store,
@@ -41,7 +35,7 @@ _FEW_COLUMNS = 48  # up to here, it is cheaper to measure a row against all cand
 
 
 class CpuSeeder(Struct):
-    """See `Seeder`. `sweep(entry, job, k)` runs a task on each tile, and may change the codes' format."""
+    """See `Seeder`."""
 
     codes: Codes
     panels: Panels
@@ -60,10 +54,11 @@ class CpuSeeder(Struct):
     targets: F64
     drawn: I64
 
-    def __init__(self, codes: Codes, team: Team[Scratch], sweep: Callable[[Entry, Any, int], None]) -> None:
+    def __init__(self, sweeper: Sweeper) -> None:
+        codes = sweeper.codes
         rows, padded = codes.rows, codes.tiles * codes.tile
         super().__init__(codes=codes, first=True, panels=None)
-        self._team, self._sweep, self._tried = team, sweep, None
+        self._sweeper, self._team, self._tried = sweeper, sweeper.team, None
         self.gaps, self.reach = aligned(padded, np.float64), aligned(padded, np.float32)
         self.marks = aligned(padded, np.uint16)
         self.masses, self.tile_gains = np.zeros(codes.tiles), np.zeros((codes.tiles, _TRIALS))
@@ -71,7 +66,8 @@ class CpuSeeder(Struct):
         self.center = aligned(rows.pitch, np.float64)
         self.targets, self.drawn = np.zeros(_TRIALS), np.zeros(_TRIALS, np.int64)
         self._added = 0
-        sweep(_start_tile, self, 1)
+        codes.keep()
+        sweeper.run(_start_tile, self, codes.tiles, 2 * rows.n)
 
     def mass(self) -> float:
         return float(self.masses.sum()) * (1 if self.first else self.codes.block.metric.cost_factor)
@@ -89,12 +85,13 @@ class CpuSeeder(Struct):
             gains = np.concatenate([self.gains(candidates[:_TRIALS]), self.gains(candidates[_TRIALS:])])
             self._tried = None
             return gains
+        self._sweeper.reconsider()
         if self.panels is None or self.panels.k != count or self.panels.narrow != codes.narrow:
             self.panels = Panels(codes, Rows(candidates, codes.block.metric.name), 1)
         self.panels.pack(self._team, candidates)
         if codes.rows.d <= _FEW_COLUMNS:
             self.columns[:, :count] = self.panels.exact.reshape(count, -1)[:, : codes.rows.d].T
-        self._sweep(_try_tile, self, count)
+        self._sweeper.run(_try_tile, self, codes.tiles, 2 * self._sweeper.dense_cycles(count))
         self._tried = candidates
         return np.einsum("ij->j", self.tile_gains)[:count] * codes.block.metric.cost_factor
 
@@ -129,18 +126,16 @@ def _start_tile(seeder: CpuSeeder, scratch: Scratch, index: int) -> None:
 def _within_reach(seeder: CpuSeeder, scratch: Scratch, start: int, count: int, code: Code) -> int:
     """List the rows that some candidate might win."""
     panels, width, listed = seeder.panels, seeder.codes.width, 0
-    if seeder.codes.rows.manhattan:
-        for r in range(0, count, STEP):
-            listed = enlist(scratch, listed, r, load(seeder.gaps + (start + r), STEP) > 0)
-        return listed
-
-    at = offsets(scratch.counting, ROWS, width)
     for r in range(0, count, ROWS):
         scale, norm = load(code.scale + r, ROWS), load(code.norm + r, ROWS)
         keys = view(tile(splat(UNUSED, float32, LANES), ROWS), int32)
         for slot in range(0, panels.k, LANES):
             keys = minimum(
-                keys, view(tile_keys(panels, slot, code.words + r * width, at, scale, norm * norm), int32)
+                keys,
+                view(
+                    tile_keys(panels, slot, code.words + r * width, scratch.counting, scale, norm * norm),
+                    int32,
+                ),
             )
         store(scratch.best + r, two_least(keys, keys)[0])
     scratch.counts[DOTS] += count * (width + 8)
@@ -161,8 +156,8 @@ def _try_tile(seeder: CpuSeeder, scratch: Scratch, index: int) -> None:
     for r in range(0, count, STEP):
         store(seeder.marks + (start + r), splat(0, uint16, STEP))
     for first in range(0, listed, rows.batch):
-        batch, picks = min(rows.batch, listed - first), scratch.picks + first
-        read_rows(rows, start, picks, batch, scratch.rows, scratch.blank)
+        batch = read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
+        picks = scratch.picks + first
         if rows.d <= _FEW_COLUMNS:
             _try_together(seeder, scratch, start, picks, batch, gains)
         else:
@@ -193,12 +188,10 @@ def _try_each(
 ) -> None:
     rows, panels = seeder.codes.rows, seeder.panels
     for i in range(batch):
-        at, todo = start + picks[i], (1 << panels.k) - 1
-        if not rows.manhattan:
-            near = 0
-            for slot in range(0, panels.k, LANES):
-                near |= bits(row_floors(panels, slot, code, int64(picks[i])) <= seeder.reach[at]) << slot
-            todo &= near
+        at, todo = start + picks[i], 0
+        for slot in range(0, panels.k, LANES):
+            todo |= bits(row_floors(panels, slot, code, int64(picks[i])) <= seeder.reach[at]) << slot
+        todo &= (1 << panels.k) - 1
         while todo:
             j, todo = lowest_bit(todo), todo & (todo - 1)
             saved = seeder.gaps[at] - gap(rows, scratch.rows + i * rows.pitch, panels.exact + j * rows.pitch)
@@ -220,12 +213,12 @@ def _add_to_tile(seeder: CpuSeeder, scratch: Scratch, index: int) -> None:
         else:
             listed = enlist(scratch, listed, r, load(seeder.gaps + (start + r), STEP) > 0)
     for first in range(0, listed, rows.batch):
-        batch, picks = min(rows.batch, listed - first), scratch.picks + first
-        read_rows(rows, start, picks, batch, scratch.rows, scratch.blank)
+        batch = read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
+        picks = scratch.picks + first
         for i in range(batch):
             at, new = start + picks[i], gap(rows, scratch.rows + i * rows.pitch, seeder.center)
             seeder.gaps[at] = new = new if seeder.first else min(new, seeder.gaps[at])
-            seeder.reach[at] = math.sqrt(new) * seeder.codes.gain * GROW + FLOOR if new else 0.0
+            seeder.reach[at] = length(rows, new) * seeder.codes.gain * GROW + FLOOR if new else 0.0
     if listed:
         _weigh(seeder, index, start, count)
 

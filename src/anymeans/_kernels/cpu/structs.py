@@ -52,7 +52,7 @@ class Struct:
     def __init_subclass__(cls) -> None:
         cls._fields = inspect.get_annotations(cls)
         cls.numba_type = StructType(
-            cls.__name__, {name: numba_type(kind) for name, kind in cls._fields.items()}
+            f"{cls.__module__}.{cls.__name__}", {name: numba_type(kind) for name, kind in cls._fields.items()}
         )
         slots = [
             (name, ctypes.c_double if kind is float else ctypes.c_int64) for name, kind in cls._fields.items()

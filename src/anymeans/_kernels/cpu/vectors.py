@@ -138,19 +138,34 @@ def load(pointer: Any, lanes: Any) -> Any:
     return kind, lambda c, b, at, _: b.load(b.bitcast(at, c.get_value_type(kind).as_pointer()), align=1)
 
 
+def _first_lanes(context: Any, builder: Any, lanes: int, count: Any, given: Any) -> Any:
+    index = Vector(types.int32, lanes)
+    order = ir.Constant(context.get_value_type(index), list(range(lanes)))
+    return builder.icmp_signed("<", order, _as(context, builder, count, given, index))
+
+
 @primitive
 def load_first(pointer: Any, lanes: Any, count: Any) -> Any:
     """Like `load`, but touching only `count` values. The other lanes are zero."""
     kind = Vector(pointer.dtype, lanes.literal_value)
-    index = Vector(types.int32, kind.lanes)
 
     def emit(c: Any, b: Any, at: Any, _: Any, stop: Any) -> Any:
-        order = ir.Constant(c.get_value_type(index), list(range(kind.lanes)))
-        mask, zeros = b.icmp_signed("<", order, _as(c, b, stop, count, index)), c.get_value_type(kind)(None)
+        mask, zeros = _first_lanes(c, b, kind.lanes, stop, count), c.get_value_type(kind)(None)
         at = b.bitcast(at, zeros.type.as_pointer())
         return llvm(b, f"masked.load.{_suffix(kind)}.p0", zeros.type, at, _I32(1), mask, zeros)
 
     return kind, emit
+
+
+@primitive
+def store_first(pointer: Any, vector: Any, count: Any) -> Any:
+    """Store the first `count` lanes."""
+
+    def emit(c: Any, b: Any, at: Any, v: Any, stop: Any) -> None:
+        mask, at = _first_lanes(c, b, vector.lanes, stop, count), b.bitcast(at, v.type.as_pointer())
+        llvm(b, f"masked.store.{_suffix(vector)}.p0", ir.VoidType(), v, at, _I32(1), mask)
+
+    return types.none, emit
 
 
 @primitive
@@ -247,6 +262,13 @@ def select(mask: Any, yes: Any, no: Any) -> Any:
     return kind, lambda c, b, m, x, y: b.select(m, _as(c, b, x, yes, kind), _as(c, b, y, no, kind))
 
 
+@primitive
+def compress(vector: Any, mask: Any) -> Any:
+    """The marked lanes first, then zeros."""
+    name = f"experimental.vector.compress.{_suffix(vector)}"
+    return vector, lambda c, b, v, m: llvm(b, name, v.type, v, m, v.type(None))
+
+
 def _pick(builder: Any, kind: Vector, symbol: str, a: Any, b: Any) -> Any:
     return builder.select(_compare(builder, kind, symbol, a, b), a, b)
 
@@ -271,7 +293,7 @@ def _unary(name: str) -> Any:
     return primitive(lambda x: (x, lambda c, b, v: llvm(b, f"{name}.{_suffix(x)}", v.type, v)))
 
 
-sqrt, absolute = _unary("sqrt"), _unary("fabs")
+sqrt, absolute, swap_bytes = _unary("sqrt"), _unary("fabs"), _unary("bswap")
 
 
 @primitive
@@ -343,7 +365,28 @@ def local(dtype: Any, count: Any) -> Any:
 
 
 @primitive
+def at_address(address: Any) -> Any:
+    return types.CPointer(types.uint8), lambda c, b, number: b.inttoptr(number, cgutils.voidptr_t)
+
+
+def _prefetch(builder: Any, pointer: Any, offset: Any) -> None:
+    place = builder.gep(builder.bitcast(pointer, cgutils.voidptr_t), [offset])
+    llvm(builder, "prefetch.p0", ir.VoidType(), place, _I32(0), _I32(2), _I32(1))
+
+
+@primitive
 def prefetch(pointer: Any) -> Any:
-    return types.none, lambda c, b, at: llvm(
-        b, "prefetch.p0", ir.VoidType(), b.bitcast(at, cgutils.voidptr_t), _I32(0), _I32(3), _I32(1)
-    )
+    """Ask for a cache line ahead of its use. Any address will do: nothing is read."""
+    return types.none, lambda c, b, at: _prefetch(b, at, _I32(0))
+
+
+@primitive
+def prefetch_span(pointer: Any, size: Any) -> Any:
+    """`prefetch` for `size` bytes."""
+
+    def emit(c: Any, b: Any, at: Any, stop: Any) -> None:
+        with cgutils.for_range_slice(b, stop.type(0), stop, stop.type(64)) as (offset, _):
+            _prefetch(b, at, offset)
+        _prefetch(b, at, b.sub(stop, stop.type(1)))
+
+    return types.none, emit

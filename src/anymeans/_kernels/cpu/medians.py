@@ -1,0 +1,159 @@
+"""Weighted medians by cluster: each column of each cluster is gathered, then narrowed down by quickselect."""
+
+import math
+from functools import partial
+
+import numpy as np
+from numba import float64
+
+from ..._core.block import Block
+from ..cores import default_threads
+from ..portable.medians import TIE
+from .jit import Entry, call_address, inline, task
+from .rows import Rows
+from .structs import F64, I32, I64, U16, Struct, aligned
+from .team import Team
+from .vectors import (
+    at_address,
+    bits,
+    compress,
+    count_bits,
+    least,
+    load,
+    minimum,
+    prefetch_span,
+    select,
+    splat,
+    store,
+    total,
+)
+
+_COLUMNS = 16  # gathered at a time, if there is room
+_AHEAD = 12  # rows
+
+
+class _Job(Struct):
+    strip: Rows  # the first few columns; the others are read at an offset
+    d: int
+    k: int
+    labels: I32
+    members: I64  # the rows that have weight, by cluster
+    edges: I64
+    out: F64
+
+
+class _Buffers(Struct):
+    columns: F64
+    weights: F64
+    row: F64
+    zero: U16
+
+    def __init__(self, strip: Rows, longest: int) -> None:
+        super().__init__(row=aligned(strip.pitch, np.float64), zero=np.zeros(1, np.uint16))
+        self.columns = aligned(strip.d * longest, np.float64, zeroed=False)
+        self.weights = aligned(2 * longest * strip.weighted, np.float64, zeroed=False)
+
+
+def cluster_medians(block: Block, labels: np.ndarray, k: int) -> np.ndarray:
+    n, d, weighted = block.n, block.d, block.weights is not None
+    job = _Job(
+        strip=Rows(block.X[:, :1], "manhattan", block.weights), d=d, k=k, labels=labels, out=np.zeros((k, d))
+    )
+    job.members, job.edges = np.zeros(n + _AHEAD, np.int64), np.zeros(k + 2, np.int64)
+    _sort_members.call(job.address)
+
+    longest = int(np.diff(job.edges[: k + 1]).max()) + 24
+    room = (2**21 + n * (d // 4 + 1)) // longest  # in columns, for all the threads together
+    threads = max(1, min(block.threads or default_threads(), room // (1 + 2 * weighted)))
+    width = max(1, min(_COLUMNS, d, room // threads - 2 * weighted))
+    job.strip = Rows(block.X[:, :width], "manhattan", block.weights)
+    team = Team(threads, partial(_Buffers, job.strip, longest))
+    try:
+        team.run(_strip_medians, job, k * -(-d // width), 4 * n * d + 500 * k * d)
+    finally:
+        team.close()
+    return job.out
+
+
+@Entry
+def _sort_members(job: _Job) -> None:
+    rows = job.strip
+    for row in range(rows.n):
+        job.edges[job.labels[row] + 2] += not rows.weighted or rows.weights[row] > 0
+    for j in range(job.k):
+        job.edges[j + 2] += job.edges[j + 1]
+    for row in range(rows.n):
+        if not rows.weighted or rows.weights[row] > 0:
+            job.members[job.edges[job.labels[row] + 1]] = row
+            job.edges[job.labels[row] + 1] += 1
+
+
+@task
+def _strip_medians(job: _Job, buffers: _Buffers, index: int) -> None:
+    rows = job.strip
+    j, strip = divmod(index, (job.d + rows.d - 1) // rows.d)
+    members, count = job.members + job.edges[j], job.edges[j + 1] - job.edges[j]
+    # The last strip is moved back to fit, and so repeats some columns.
+    first, stride, weight = min(strip * rows.d, job.d - rows.d), (count + 15) & ~15 | 8, float(count)
+    data = rows.data + first * rows.column_stride
+    for i in range(count):
+        prefetch_span(at_address(data + members[i + _AHEAD] * rows.row_stride), rows.row_bytes)
+        call_address(rows.reader, (rows, data + members[i] * rows.row_stride, buffers.zero, 1, buffers.row))
+        for f in range(rows.d):
+            buffers.columns[f * stride + i] = buffers.row[f]
+    if rows.weighted:
+        weight = 0.0
+        for i in range(count):
+            buffers.weights[stride + i] = rows.weights[members[i]]
+            weight += rows.weights[members[i]]
+    for f in range(strip * rows.d - first, rows.d if count else 0):
+        for i in range(count if rows.weighted else 0):
+            buffers.weights[i] = buffers.weights[stride + i]
+        job.out[j * job.d + first + f] = _median(
+            buffers.columns + f * stride, buffers.weights, rows.weighted, count, weight
+        )
+
+
+@inline
+def _median(values: F64, weights: F64, weighted: bool, count: int, weight: float) -> float:
+    """The midpoint of the values that halve the weight. Both arrays are used up."""
+    passed, ceiling, state = (
+        0.0,
+        math.inf,
+        0,
+    )  # the weight below all that are left, and the next value above them
+    while True:
+        store(values + count, splat(math.inf, float64, 8))
+        state = (state * 1103515245 + 12345) & 0xFFFFFFFF  # no order of the rows keeps giving bad pivots
+        a, b, c = values[count >> 1], values[state * min(count, 2**30) >> 32], values[count - 1]
+        pivot = max(min(a, b), min(max(a, b), c))
+        below = up_to = splat(0, float64, 8)
+        following = splat(ceiling, float64, 8)
+        for i in range(0, count, 8):
+            value, share = load(values + i, 8), load(weights + i, 8) if weighted else splat(1, float64, 8)
+            below += select(value < pivot, share, 0)
+            up_to += select(value <= pivot, share, 0)
+            following = minimum(following, select(value > pivot, value, math.inf))
+        lower, reached, higher = (
+            passed + total(below) >= weight * (0.5 - TIE),
+            passed + total(up_to),
+            least(following),
+        )
+        if lower:
+            ceiling = pivot
+        elif reached > weight * (0.5 + TIE) or higher == math.inf:
+            return pivot
+        elif reached >= weight * (0.5 - TIE) or higher == ceiling:
+            return (pivot + higher) / 2
+        else:
+            passed = reached
+
+        low, high, kept = -math.inf if lower else pivot, pivot if lower else math.inf, 0
+        for i in range(0, count, 8):
+            value = load(values + i, 8)
+            stays = (value > low) & (value < high)
+            store(values + kept, compress(value, stays))
+            if weighted:
+                store(weights + kept, compress(load(weights + i, 8), stays))
+            kept += count_bits(bits(stays))
+        count = kept

@@ -1,0 +1,77 @@
+"""Passes over a block's tiles, and the choice of code that follows from the work they count."""
+
+import os
+from functools import partial
+
+from ..._core.block import Block
+from .codes import Codes
+from .jit import Entry
+from .processor import HAS_INT8, LANES
+from .rows import Rows
+from .scratch import CHANGED, DOTS, GAPS, MOST_ROWS, REREAD, STEP, WILD, Scratch
+from .structs import Struct
+from .team import Team
+
+_NARROW_FROM = int(
+    os.environ.get("NARROW", 48)
+)  # columns; with fewer, int8 saves less than its rereading costs
+_TILE_VALUES = int(os.environ.get("TB", 2**19))  # a tile's codes should stay in the second-level cache
+
+
+class Sweeper:
+    """Codes start as int8 where that is fast, and become int16 if too many rows have to be read again."""
+
+    def __init__(self, block: Block) -> None:
+        self.rows = rows = Rows(block.X, block.metric.name, block.weights)
+        # Just short of a power of two, so that a tile's arrays do not share cache sets.
+        tile = max(3 * STEP, min(MOST_ROWS - STEP, _TILE_VALUES // rows.d, rows.n // 4)) // STEP * STEP
+        self.codes = Codes(block, rows, tile)
+        self.codes.use(narrow=HAS_INT8 and rows.d >= _NARROW_FROM and not rows.manhattan)
+        self.team = Team(block.threads, partial(Scratch, rows, tile))
+        self.last_cycles = 0.0
+        self._regret = 0.0  # cycles that int8 has lately cost over int16
+
+    def dense_cycles(self, k: int) -> float:
+        return self.rows.n * -(-k // LANES) * (self.codes.width + 8) * 0.6
+
+    def run(
+        self, entry: Entry, job: Struct, tasks: int, cycles: float, first: int = 0, stop: int | None = None
+    ) -> int:
+        """Run tasks that open tiles, `cycles` being for all of them. Returns how many labels changed."""
+        codes, d = self.codes, self.rows.d
+        stop = tasks if stop is None else stop
+        cycles += self.rows.n * (4 if codes.ready else d + 30)
+        while True:
+            self.team.run(entry, job, stop, cycles * (stop - first) / tasks, first)
+            counts = self._collect()
+            if not counts[WILD]:
+                break
+            codes.check()
+        if stop == tasks:
+            codes.ready = codes.kept
+        filtering = 0.6 * counts[DOTS]
+        rereading = counts[REREAD] * (d + 60) + counts[GAPS] * (d / 4 + 20)
+        self.last_cycles = filtering + rereading
+        self._regret = max(0, self._regret + rereading - 2 * filtering)
+        return counts[CHANGED]
+
+    def _collect(self) -> list[int]:
+        counts = [scratch.counts.tolist() for scratch in self.team.scratches]
+        for scratch in self.team.scratches:
+            scratch.counts.fill(0)
+        return counts[0] if len(counts) == 1 else [sum(column) for column in zip(*counts, strict=True)]
+
+    def reconsider(self, share: float = 1) -> bool:
+        """Change to int16 if int8 has cost more than that would, going by this share of the rows."""
+        codes = self.codes
+        if not (codes.narrow and self._regret > 3 * share * self.rows.n * self.rows.d):
+            return False
+        kept = codes.kept
+        codes.use(narrow=False)
+        if kept:
+            codes.keep()
+        return True
+
+    def close(self) -> None:
+        self.team.close()
+        self.codes.use(narrow=self.codes.narrow)

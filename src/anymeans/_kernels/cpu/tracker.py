@@ -1,0 +1,73 @@
+"""Driving the search: grouping the centres, and keeping the bounds from one assignment to the next."""
+
+import os
+
+import numpy as np
+
+from .panels import Panels, group_shape, nearby_order
+from .processor import LANES
+from .rows import Rows
+from .scratch import MOST_GROUPS
+from .search import Search, search_tiles
+from .structs import aligned
+from .sweeper import Sweeper
+
+_GROUP_WORDS = int(os.environ.get("GW", 64))  # a group's dot products must outweigh the upkeep of its bounds
+_LARGEST_GROUP = 2**14  # leaves a key enough digits beside its index
+
+
+class Tracker:
+    """Labels for a series of k centres if `tracked`, and otherwise for one, with no memory kept for bounds."""
+
+    def __init__(self, sweeper: Sweeper, *, tracked: bool, barred: np.ndarray | None = None) -> None:
+        self._sweeper, codes = sweeper, sweeper.codes
+        padded = codes.tiles * codes.tile
+        self.search = search = Search(
+            codes=codes, panels=None, labels=np.zeros(padded, np.int32), tracked=tracked
+        )
+        search.barring, search.barred = barred is not None, barred
+        if tracked:
+            search.moves, search.move_counts = np.empty(padded, np.int32), np.zeros(codes.tiles, np.int32)
+        self.labels = search.labels[: codes.rows.n]
+        self._scattered = False  # the groups no longer reflect where the centres are
+
+    def follow(self, centers: np.ndarray) -> int:
+        """Label the rows, and count those whose label changed."""
+        sweeper, search = self._sweeper, self.search
+        codes, first = sweeper.codes, search.panels is None
+        sweeper.reconsider()
+        search.fresh = (
+            first or search.panels.narrow != codes.narrow or (self._scattered and search.panels.groups > 1)
+        )
+        if search.fresh:
+            # Starting centres are about to move far, so their first grouping would be wasted.
+            self._regroup(centers, nearby=not first)
+        search.panels.pack(sweeper.team, centers)
+
+        runs, done = -(-codes.tiles // codes.run), 0
+        cycles = sweeper.dense_cycles(len(centers)) if search.fresh else sweeper.last_cycles
+        if first and codes.narrow and runs >= 16:
+            # A few tiles show whether int8 can tell these centres apart.
+            done = min(sweeper.team.hands(cycles), runs // 8)
+            sweeper.run(search_tiles, search, runs, cycles, stop=done)
+            if sweeper.reconsider(done / runs):
+                search.panels = None
+                return self.follow(centers)
+        changed = sweeper.run(search_tiles, search, runs, cycles, first=done)
+        self._scattered = first or (2 * changed > codes.rows.n and not self._scattered)
+        return changed
+
+    def _regroup(self, centers: np.ndarray, *, nearby: bool) -> None:
+        search, codes, k = self.search, self._sweeper.codes, len(centers)
+        # As many groups as pay for their bounds, and as there is memory for.
+        groups = -(-k // LANES) * (codes.width + 8) // (_GROUP_WORDS * (1 if search.tracked else 4))
+        if search.tracked:
+            groups = min(groups, int(codes.room / 4) - (codes.width if codes.kept else 0))
+        size, groups = group_shape(k, max(1, -(-k // _LARGEST_GROUP), min(groups, MOST_GROUPS)))
+        order = nearby_order(centers, size) if nearby and groups > 1 else None
+        old = search.panels
+        if search.tracked and (old is None or old.groups != groups):
+            search.bounds = None
+            search.bounds = aligned(len(search.labels) * (groups + 1), np.float32, zeroed=False)
+        search.panels = old = None
+        search.panels = Panels(codes, Rows(centers, codes.block.metric.name), groups, order)
