@@ -80,17 +80,20 @@ def timed(call, *, runs=3, warm_slow=True):
     """
     peak = _watch_memory()
     result, best = _clock(call)
-    warm_up = best[0]
-    if warm_slow or warm_up < SLOW:
+    had_compiler = "numba" in sys.modules
+    if warm_slow or best[0] < SLOW:
         result = None  # Here and below, so that two results are never alive at once.
         peak = _watch_memory()
         result, best = _clock(call)
         done, until = 1, time.perf_counter() + 0.2
-        # A slow call after a quick warm-up met a late compiler, and is not the last word.
-        while min(warm_up, best[0]) < SLOW and (done < runs or time.perf_counter() < until):
+        while best[0] < SLOW and (done < runs or time.perf_counter() < until):
             result = None
             result, clocks = _clock(call)
             best, done = min(best, clocks), done + 1
+    if "numba" in sys.modules and not had_compiler:
+        # Small jobs move to the tuned kernel once they add up. Loading it is not part of the call.
+        del result
+        return timed(call, runs=runs)
     wall, cpu = best
     return result, {"seconds": wall, "cores": cpu / wall, "memory": peak()}
 

@@ -77,5 +77,8 @@ def run(options):
     table.target("seconds of compiling", {case: first[case] - later[case] for case in first}, at_most=20)
     table.target("seconds for a later process", later, at_most=1.5)
     for name in ("later process", "read-only"):
-        table.target(f"{name}: loads Numba", table.column(f"anymeans {name}", "loaded Numba"), at_least=1)
+        tuned = {
+            case: int(ran == "tuned") for case, ran in table.column(f"anymeans {name}", "kernel").items()
+        }
+        table.target(f"{name}: runs the tuned kernel", tuned, at_least=1)
     yield table

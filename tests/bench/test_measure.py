@@ -1,5 +1,6 @@
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -36,19 +37,28 @@ def test_cost_covers_every_chunk_and_does_not_wrap_bytes():
         ([9, 2, 1, 2, 0], True, 4, 1),
         ([9, 5, 0], True, 2, 5),
         ([9, 0], False, 1, 9),
-        ([2, 9, 1, 1], True, 4, 1),
         ([0, 2, 1, 2], False, 4, 1),
     ],
 )
 def test_warm_up_and_repeats(monkeypatch, seconds, warm_slow, calls, best):
     spent = []
-    monkeypatch.setattr(
-        measure,
-        "time",
-        type("Clock", (), {"perf_counter": lambda: sum(spent), "process_time": time.process_time}),
-    )
+    clock = SimpleNamespace(perf_counter=lambda: sum(spent), process_time=time.process_time)
+    monkeypatch.setattr(measure, "time", clock)
     _, row = timed(lambda: spent.append(seconds[len(spent)]), warm_slow=warm_slow)
     assert (len(spent), row["seconds"]) == (calls, best)
+
+
+def test_a_late_compile_is_not_measured(monkeypatch):
+    modules, clocks = {}, iter([(1, 1), (9, 9), (3, 3), (4, 4)])
+
+    def clock(call):
+        if (now := next(clocks)) == (9, 9):
+            modules["numba"] = None
+        return call(), now
+
+    monkeypatch.setattr(measure, "sys", SimpleNamespace(modules=modules))
+    monkeypatch.setattr(measure, "_clock", clock)
+    assert timed(list, runs=1)[1]["seconds"] == 4
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")

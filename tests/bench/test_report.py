@@ -69,14 +69,16 @@ def test_every_suite_can_be_run_and_described(name):
     assert suite.__doc__
 
 
-def test_the_runner_writes_a_table_json_and_a_chart(tmp_path, capsys):
-    assert main(["small", "--only", "iris", "--out", str(tmp_path)]) == 0
-    (table,) = json.loads((tmp_path / "small.json").read_text())["tables"]
+def test_the_runner_writes_a_table_json_and_a_chart(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    libraries = "anymeans-portable,scikit-learn"  # Neither waits for a compiler.
+    assert main(["--quick", "--only", "points", "--libraries", libraries, "--out", str(tmp_path)]) == 0
+    (table,) = json.loads((tmp_path / "same-work.json").read_text())["tables"]
     ours, theirs = table["rows"]
-    assert ours["cost"] == pytest.approx(78.85, abs=0.01) == theirs["cost"]
-    assert table["targets"][0]["measured"] == ours["seconds"] / theirs["seconds"]
-    assert (tmp_path / "small.md").read_text(encoding="utf-8") in capsys.readouterr().out
-    assert (tmp_path / "small.png").read_bytes().startswith(b"\x89PNG")
+    assert ours["cost"] == pytest.approx(theirs["cost"])
+    assert table["targets"][-1]["measured"] == ours["seconds"] / theirs["seconds"]
+    assert (tmp_path / "same-work.md").read_text(encoding="utf-8") in capsys.readouterr().out
+    assert (tmp_path / "same-work.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(
