@@ -38,6 +38,10 @@ class Features:
             X = X[list(found.values())]
         if self.offset is None or self.scale is None:
             return X
+        if hasattr(X, "__dask_graph__"):
+            from ._sources.dask.inputs import as_rows
+
+            X = as_rows(X)
         X = as_matrix(X)
         if X.shape[1] != len(self.scale):
             raise ValueError(f"X has {X.shape[1]} features, but the model is expecting {len(self.scale)}.")

@@ -34,6 +34,33 @@ class Tally(NamedTuple):
         return Tally._make(None if a is None else a + b for a, b in zip(self, other, strict=True))
 
 
+class Brackets(NamedTuple):
+    """What a pass of `counting` looks for. The arrays are (k, d), on the host."""
+
+    low: np.ndarray  # above `high` where the cell is settled
+    high: np.ndarray
+    origin: np.ndarray  # the bins divide `width` from here on, and the outer two take all beyond
+    width: np.ndarray
+    slot: np.ndarray  # the cell's row in the counts
+    cells: int
+    bins: int
+
+
+class Counts(NamedTuple):
+    """The values inside the brackets, for each open cell and bin, on the host."""
+
+    weight: np.ndarray
+    least: np.ndarray
+    greatest: np.ndarray
+
+    def merge(self, other: Counts) -> Counts:
+        return Counts(
+            self.weight + other.weight,
+            np.minimum(self.least, other.least),
+            np.maximum(self.greatest, other.greatest),
+        )
+
+
 class Seeder(Protocol):
     """Each row's cost to the nearest of the centres added so far. Its mass is that cost times its pull.
 
@@ -74,6 +101,9 @@ class Kernel(Protocol):
     def medians(self) -> Array:
         """The weighted median of each cluster in the last assignment; anything finite if it is empty."""
 
+    def count(self, brackets: Brackets) -> Counts:
+        """Bin the values of the rows that have weight, by their cluster in the last assignment."""
+
     def predict(self, centers: Array) -> Array:
         """Labels alone, leaving the last assignment as it is."""
 
@@ -107,6 +137,10 @@ class Source(ABC):
         The function must be importable, and return nothing much larger than the centres.
         """
 
+    def reduce(self, merge: Callable[[T, T], T], function: Callable[..., T], *args: Any) -> T:
+        """The results of `map`, merged near their blocks. The order of merging must not matter."""
+        return reduce(merge, self.map(function, *args))
+
     @abstractmethod
     def rows(self, indices: np.ndarray) -> Array:
         """These rows in `home`, in float64, as the metric sees them."""
@@ -138,6 +172,10 @@ class Source(ABC):
     def export(self, array: Array) -> Array:
         """An array from `home` in the caller's library."""
         return array
+
+    def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
+        """What `update` would give, and its summed squared movement, if this source has a quicker way."""
+        return None
 
     def assign(self, centers: Array) -> Tally:
         if self._assigned is not None and self._assigned[0] is centers:

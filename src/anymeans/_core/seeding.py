@@ -7,7 +7,10 @@ import numpy as np
 
 from .arrays import Array, to_host
 from .contract import Kernel, Source
+from .lloyd import descend
+from .oversampling import weighted_candidates
 from .picking import random_rows
+from .stopping import Stopping
 
 # Gains this close are a tie, so that the order of a kernel's sums cannot decide between them.
 _TIE = 1e-9
@@ -35,7 +38,19 @@ def plusplus_rows(source: Source, k: int, rng: np.random.Generator, trials: int 
 
 
 def _plusplus(source: Source, k: int, rng: np.random.Generator) -> Array:
-    return source.rows(plusplus_rows(source, k, rng))
+    return _parallel(source, k, rng) if source.distant else source.rows(plusplus_rows(source, k, rng))
+
+
+def _parallel(source: Source, k: int, rng: np.random.Generator) -> Array:
+    """k-means||: a few passes find weighted candidates, and clustering those gives the centres."""
+    rows, weights = weighted_candidates(source, k, rng)
+    if len(rows) <= k:
+        # The spare centres repeat the first and stay empty.
+        return source.rows(np.concatenate([rows, np.full(k - len(rows), rows[0])]))
+    with source.subset(rows, weights) as candidates:
+        start = source.metric.project(candidates.rows(plusplus_rows(candidates, k, rng)), source.dtype)
+        centers = descend(candidates, start, Stopping(max_iter=20)).centers
+    return source.home.put(centers, source.home.wide)
 
 
 def _random(source: Source, k: int, rng: np.random.Generator) -> Array:
@@ -60,6 +75,7 @@ def _extent(kernel: Kernel) -> tuple[np.ndarray, np.ndarray]:
 # Each gives k float64 points in `source.home`.
 SEEDINGS: dict[str, Callable[[Source, int, np.random.Generator], Array]] = {
     "k-means++": _plusplus,
+    "k-means||": _parallel,
     "random": _random,
     "box": _box,
 }

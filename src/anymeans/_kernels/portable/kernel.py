@@ -6,7 +6,8 @@ from typing import Any
 
 from ..._core.arrays import Array, gathered
 from ..._core.block import Block
-from ..._core.contract import Seeder, Tally
+from ..._core.contract import Brackets, Counts, Seeder, Tally
+from .counts import count_bins
 from .gaps import all_gaps
 from .ledger import Ledger
 from .medians import cluster_medians
@@ -62,6 +63,9 @@ class PortableKernel:
 
     def medians(self) -> Array:
         return cluster_medians(self.block, self.labels(), self._centers.shape[0])
+
+    def count(self, brackets: Brackets) -> Counts:
+        return count_bins(self.block, self.labels(), brackets)
 
     def predict(self, centers: Array) -> Array:
         return self._nearest(self.block.see(centers))
