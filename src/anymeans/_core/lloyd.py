@@ -68,9 +68,12 @@ def descend(
     converged = stopped = False
 
     while len(history) < stopping.max_iter and not (converged or stopped):
-        moved, refilled = update(source, centers, tally)
-        movement = xp.astype(moved, xp.float64) - centers
-        shift = float(xp.sum(movement * movement))
+        if quick := source.means(centers, tally):
+            (moved, shift), refilled = quick, False
+        else:
+            moved, refilled = update(source, centers, tally)
+            movement = xp.astype(moved, xp.float64) - centers
+            shift = float(xp.sum(movement * movement))
         converged = shift == 0
         if not converged:
             centers, cost_before = moved, cost

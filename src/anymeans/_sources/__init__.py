@@ -1,12 +1,11 @@
 """Opening X as a source of rows. Its type decides which."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import array_api_compat as compat
-import numpy as np
 
 from .._core.arrays import HOST, Array, Place, place_of
 from .._core.block import Block
@@ -49,11 +48,18 @@ def open_source(X: Any, request: Request) -> Iterator[Source]:
             yield source
         return
     rows = as_matrix(view)
-    # CuPy computes on the current device, whichever one the array is on.
-    with rows.device if compat.is_cupy_array(rows) else nullcontext():
+    with _on_device(rows):
         block = _block(Block, rows, place_of(rows), request)
         with ArraySource(block, request.job, X if compat.is_array_api_obj(X) else rows) as source:
             yield source
+
+
+def _on_device(rows: Array) -> AbstractContextManager[None]:
+    if not compat.is_cupy_array(rows):
+        return nullcontext()
+    from .._kernels.cuda import on_device
+
+    return on_device(rows)
 
 
 def _block(kind: type[Block], rows: Array, place: Place, request: Request) -> Block:

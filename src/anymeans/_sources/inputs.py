@@ -134,10 +134,10 @@ def as_centers(centers: Any, n_features: int, home: Place, name: str) -> Array:
     centers = _readable(as_matrix(centers.toarray() if hasattr(type(centers), "tocsr") else centers, name))
     if centers.shape[1] != n_features:
         raise ValueError(
-            f"The shape of the initial centers {tuple(centers.shape)} does not match the number of features of "
-            f"the data {n_features}. Give init one column for each column of X."
+            f"The shape of the initial centers {tuple(centers.shape)} does not match the number of features "
+            f"of the data {n_features}. Give init one column for each column of X."
             if name == "init"
-            else f"X has {n_features} features, but the model is expecting {centers.shape[1]} features as input."
+            else f"X has {n_features} features, but the model is expecting {centers.shape[1]} features."
         )
     narrow = centers.dtype == place_of(centers).xp.float32
     centers, xp = home.put(centers, home.xp.float32 if narrow else home.xp.float64), home.xp

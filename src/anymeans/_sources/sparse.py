@@ -7,14 +7,22 @@ from scipy import sparse
 
 from .._core.arrays import Array
 from .._core.block import Block
-from .._core.contract import Kernel
+from .._core.contract import Kernel, Tally
 from .._kernels import Job
-from .._kernels.sparse import bind_sparse
+from .._kernels.sparse import SparseKernel, bind_sparse
 from .array import ArraySource
 from .inputs import check_real, check_shape
 
 
 class SparseSource(ArraySource):
+    _kernel: SparseKernel
+
+    def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
+        return self._kernel.means(centers, tally)
+
+    def export(self, array: Array) -> Array:
+        return super().export(array.copy())  # lets go of the kernel's spare memory
+
     def _bind(self, block: Block, job: Job) -> Kernel:
         return bind_sparse(block, job)
 
@@ -35,7 +43,7 @@ def as_csr(X: Any) -> Any:
     values = X.data
     if values.dtype.kind == "f" and values.itemsize not in (4, 8):
         values = values.astype(np.float32 if values.itemsize < 4 else np.float64)
-    parts = (np.require(a, a.dtype.newbyteorder("="), "CA") for a in (values, X.indices, X.indptr))
+    parts = (np.require(a, a.dtype.newbyteorder("="), ["C", "A"]) for a in (values, X.indices, X.indptr))
     # A matrix of our own, because SciPy's checks and flags change the one they are asked about.
     own = sparse.csr_array(X.shape, dtype=values.dtype.newbyteorder("="))
     own.data, own.indices, own.indptr = parts

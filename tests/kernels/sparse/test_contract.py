@@ -27,3 +27,13 @@ class TestPortable(KernelContract):
 class TestPortableWide(TestPortable):
     shape = (101, 70, 9)
     shapes = ()
+
+
+class TestTuned(TestPortable):
+    choice = "tuned"
+    dtypes = ()  # each pair of types compiles afresh; test_kernel.py has one more
+
+
+class TestTunedWide(TestPortableWide):
+    choice = "tuned"
+    dtypes = ()

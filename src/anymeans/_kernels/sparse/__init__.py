@@ -1,13 +1,20 @@
 """The kernel for CSR rows, Euclidean and cosine."""
 
 from ..._core.block import Block
-from ..._core.contract import Kernel
-from .. import Job
+from .. import Job, _is_worth_loading
 from .block import SparseBlock
 from .kernel import SparseKernel
+from .rows import Rows
 
-__all__ = ["SparseBlock", "bind_sparse"]
+__all__ = ["SparseBlock", "SparseKernel", "bind_sparse"]
 
 
-def bind_sparse(block: Block, job: Job) -> Kernel:
-    return SparseKernel(block, lasting=job.passes > 1)
+def bind_sparse(block: Block, job: Job) -> SparseKernel:
+    """Both sets of loops give the same bits, so small work need not wait for the compiled ones."""
+    seconds = job.passes * (3e5 + block.X.nnz * (10 + job.k / 2) + (block.n + block.d) * job.k * 5) * 1e-9
+    loops = Rows
+    if job.choice == "tuned" or (job.choice == "auto" and _is_worth_loading(seconds)):
+        from .compiled import CompiledRows
+
+        loops = CompiledRows
+    return SparseKernel(block, loops, lasting=job.passes > 1)

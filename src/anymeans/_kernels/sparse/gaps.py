@@ -9,13 +9,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._core.arrays import spans
 from ..._core.block import Block
 from .rows import Centers, Rows
 
 # Up to this many columns, close calls are settled on dense rows, and so exactly as for dense input.
 NARROW = 64
 # As shares of `|x|^2 + |c|^2`: above the first a gap has all its digits, above the second about ten.
-WHOLE, _USABLE = 0.25, 2.0**-16
+WHOLE, USABLE = 0.25, 2.0**-16
 
 
 def rounding(d: int) -> float:
@@ -27,19 +28,23 @@ class Gaps:
     def __init__(self, block: Block, rows: Rows) -> None:
         self._block, self._rows = block, rows
 
-    def see(self, centers: np.ndarray) -> Centers:
-        block = self._block
-        if block.metric.unit and block.d > NARROW:
-            plain = Centers(np.asarray(centers, np.float64, order="C"))
-            if np.all((plain.norms > 1e-200) & (plain.norms < 1e200)):  # saves two passes over the centres
-                return Centers(plain.values / np.sqrt(plain.norms)[:, None])
-        return Centers(block.see(centers))
+    def see(self, centers: np.ndarray | Centers, before: np.ndarray | None = None) -> Centers:
+        """Centres as the metric sees them, with their gaps to those `before` if these are given."""
+        block, sweep = self._block, self._rows.sweep
+        if isinstance(centers, np.ndarray):
+            centers = sweep(np.require(centers, np.float64, ["C", "A"]), facing=before)
+        if not block.metric.unit:
+            return centers
+        if block.d <= NARROW or not np.all((centers.norms > 1e-200) & (centers.norms < 1e200)):
+            return sweep(block.see(centers.values), facing=before)
+        lengths = np.where(np.abs(centers.norms - 1) < 2.0**-48, 1, np.sqrt(centers.norms))
+        return centers if np.all(lengths == 1) else sweep(centers.values, over=lengths, facing=before)
 
     def nearest(
-        self, centers: Centers, barred: np.ndarray | None = None, remember: bool = False
+        self, centers: Centers, barred: np.ndarray | None = None, lasting: bool = False
     ) -> np.ndarray:
         """Each row's nearest centre, leaving out the one that `barred` names for it."""
-        labels, blank = self._rows.sift(centers, barred, remember), self._block.blank
+        labels, blank = self._rows.sift(centers, barred, lasting), self._block.blank
         if blank is not None:
             labels[blank] = 0 if barred is None else 1
         if labels.min() >= 0:
@@ -72,22 +77,24 @@ class Gaps:
 
     def to(self, index: np.ndarray, labels: np.ndarray, centers: Centers) -> np.ndarray:
         """The gap from each row at `index` to the centre that `labels` names for it, to about ten digits."""
-        sizes = self._rows.norms[index] + centers.norms[labels]
-        gaps = sizes - 2 * self._rows.dots(index, labels, centers)
-        lost = np.flatnonzero(gaps <= _USABLE * sizes)
-        gaps[lost] = self.direct(index[lost], labels[lost], centers)
+        gaps = self._rows.dots(index, labels, centers)
+        for span in spans(len(index), 2**17):
+            rows, own, part = index[span], labels[span], gaps[span]
+            sizes = self._rows.norms[rows] + centers.norms[own]
+            np.subtract(sizes, 2 * part, out=part)
+            lost = np.flatnonzero(part <= USABLE * sizes)
+            part[lost] = self.direct(rows[lost], own[lost], centers)
         return gaps
 
-    def to_all(self, centers: Centers) -> Iterator[tuple[slice, np.ndarray]]:
-        """The (rows, centres) gaps for each run of rows, to about ten digits."""
+    def to_all(self, centers: Centers, mended: bool = True) -> Iterator[tuple[slice, np.ndarray]]:
+        """The (rows, centres) gaps for each run of rows, to about ten digits if they are `mended`."""
         for span, gaps in self._rows.products(np.arange(self._block.n), centers):
             norms = self._rows.norms[span, None]
             gaps *= -2
             gaps += centers.norms
             gaps += norms
             # A centre this close to a row has much the same norm as the row.
-            lost = gaps <= 2 * _USABLE * norms
-            if lost.any():
+            if mended and (lost := gaps <= 2 * USABLE * norms).any():
                 i, j = np.nonzero(lost)
                 gaps[i, j] = self.direct(span.start + i, j, centers)
             yield span, gaps
@@ -111,6 +118,8 @@ class Gaps:
                     limbs = _on_grid(squares, grids[own])
                     gaps[span] += totals[labels[span]] - rows.totals(limbs)
                     squares -= limbs
+            if block.metric.unit:  # rows and centres reach unit length by different sums
+                gaps[gaps < 2.0**-92] = 0
         return gaps
 
 

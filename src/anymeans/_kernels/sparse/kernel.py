@@ -8,10 +8,10 @@ import numpy as np
 from ..._core.arrays import Array
 from ..._core.block import Block
 from ..._core.contract import Seeder, Tally
-from ..portable.seeder import PortableSeeder
 from .gaps import Gaps
 from .ledger import Ledger
 from .rows import Centers, Rows
+from .seeder import SparseSeeder
 
 _NO_MEDIANS = 'metric="manhattan" needs dense rows. Pass X.toarray(), or use "euclidean" or "cosine".'
 
@@ -30,15 +30,36 @@ class SparseKernel:
             rows = loops(block.X, block.metric.unit, block.threads)
         self.block, self._rows, self._lasting = block, rows, lasting
         self._gaps = Gaps(block, rows)
+        self._centers: Centers
         self._ledger: Ledger | None = None
+        self._moved: tuple[Array, Centers] | None = None
 
     def assign(self, centers: Array) -> Tally:
         _ = self.block.peak
-        self._centers = seen = self._gaps.see(centers)
-        self._labels = self._gaps.nearest(seen, remember=self._lasting)
+        before = self._centers.values if self._ledger and self._ledger.k == len(centers) else None
+        moved = self._moved
+        seen = self._gaps.see(moved[1] if moved and moved[0] is centers else centers, before)
+        self._centers, self._moved = seen, None
+        self._labels = self._gaps.nearest(seen, lasting=self._lasting)
         if self._ledger is None or self._ledger.k != seen.k:
             self._ledger = Ledger(self.block, self._rows, self._gaps, seen.k, self._lasting)
         return self._ledger.tally(self._labels, seen)
+
+    def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
+        """See `Source.means`. The pass that finds them also finds what the next `assign` needs."""
+        sweep, stays = self._rows.sweep, tally.costs == 0
+        sums, over = tally.sums, tally.weights
+        if self.block.metric.unit:
+            over = np.sqrt(sweep(sums).norms)
+        if not (tally.weights.all() and over.min() > 1e-100 and over.max() < 1e100):
+            return None
+        before = np.require(centers, np.float64, ["C", "A"])
+        moved = sweep(sums, over=over, narrow=centers.dtype == np.float32, facing=before)
+        if stays.any():
+            moved.values[stays], moved.norms[stays] = before[stays], sweep(before[stays]).norms
+            moved.cross[stays] = 0
+        self._moved = moved.values.astype(centers.dtype, copy=False), moved
+        return self._moved[0], float(moved.cross.sum())
 
     def labels(self) -> Array:
         return self._labels.copy()
@@ -75,21 +96,11 @@ class SparseKernel:
 
     def seeder(self) -> Seeder:
         _ = self.block.peak
-        return SparseSeeder(self.block, self._gaps)
+        return SparseSeeder(self.block, self._rows, self._gaps)
 
     def close(self) -> None:
-        self._ledger = None
+        self._ledger = self._moved = None
         self._rows.close()
-
-
-class SparseSeeder(PortableSeeder):
-    def __init__(self, block: Block, gaps: Gaps) -> None:
-        super().__init__(block, lambda seen: gaps.to_all(Centers(seen)))
-        self._measure = gaps
-
-    def _gaps_to(self, center: Array) -> Array:
-        n = self._block.n
-        return self._measure.to(np.arange(n), np.zeros(n, np.int32), Centers(center))
 
 
 def _tidied(block: Block) -> Block:

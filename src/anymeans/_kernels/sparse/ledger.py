@@ -26,7 +26,12 @@ class Ledger:
         self._squares = rows.norms if block.pull is None else rows.norms * block.pull
         self._labels: np.ndarray | None = None
         self._pivots = self._grids() if lasting and len(rows.values) > k * block.d else np.empty(0)
-        self._limbs = np.zeros((len(self._pivots), k, block.d))
+        self._limbs = [self._zeros() for _ in self._pivots]
+
+    def _zeros(self) -> np.ndarray:
+        table = self._rows.table(self.k)
+        table.fill(0)
+        return table
 
     def _grids(self) -> np.ndarray:
         """The pivots that round a value to each limb's grid; none, if two limbs would lose digits."""
@@ -38,30 +43,31 @@ class Ledger:
             return np.empty(0)
         return np.ldexp(1.5, [top - bits + 52, top - 2 * bits + 52])
 
-    def _sums(self, labels: np.ndarray, moved: np.ndarray) -> np.ndarray:
+    def _sums(self, labels: np.ndarray, moved: np.ndarray, centers: Centers) -> Centers:
+        """The sums, with their products with the centres."""
         block, pull = self._block, self._pull
         if not len(self._pivots):
-            sums = np.zeros((1, self.k, block.d))
+            sums = [self._zeros()]
             self._rows.scatter(sums, np.arange(block.n), labels, pull, self._pivots)
-            return sums[0]
+            return self._rows.sweep(sums[0], facing=centers.values, gaps=False)
         into, factors = labels[moved], pull[moved]
         if self._labels is not None:
             into, factors = np.concatenate([into, self._labels[moved]]), np.concatenate([factors, -factors])
             moved = np.concatenate([moved, moved])
         self._rows.scatter(self._limbs, moved, into, factors, self._pivots)
-        return self._limbs[0] + self._limbs[1]
+        return self._rows.sweep(self._limbs[0], plus=self._limbs[1], facing=centers.values, gaps=False)
 
     def tally(self, labels: np.ndarray, centers: Centers) -> Tally:
         block, k = self._block, self.k
         moved = np.arange(block.n) if self._labels is None else np.flatnonzero(labels != self._labels)
-        sums = self._sums(labels, moved)
+        sums = self._sums(labels, moved, centers)
         self._labels = labels
 
         labels = labels.astype(np.intp)
         counts = np.bincount(labels, minlength=k).astype(np.float64)
         weights = counts if block.pull is None else np.bincount(labels, block.pull, k)
         squares = np.bincount(labels, self._squares, k)
-        gaps = squares + weights * centers.norms - 2 * np.einsum("ij,ij->i", centers.values, sums)
+        gaps = squares + weights * centers.norms - 2 * sums.cross
         unsure = (gaps <= _CANCELLED * squares) & (weights > 0)
         if unsure.any():
             index = np.flatnonzero(unsure[labels])
@@ -70,4 +76,4 @@ class Ledger:
         costs = gaps * block.metric.cost_factor
         if block.blank is not None:
             costs[0] += block.blank.sum() if block.weights is None else block.weights[block.blank].sum()
-        return Tally(sums, weights, costs, counts, len(moved))
+        return Tally(sums.values, weights, costs, counts, len(moved))

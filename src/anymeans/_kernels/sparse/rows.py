@@ -1,10 +1,12 @@
 """Every loop over stored values, in NumPy and SciPy. `compiled.py` has quicker ones with the same bits.
 
-That holds because sums run in storage order (`bincount` and `add.at` do) and no multiply is fused with an
-add, except in `products`, whose results only narrow a choice or are promised to ten digits.
+That holds because sums run in a fixed order (`bincount` and `add.at` keep to storage order) and no multiply
+is fused with an add, unless SciPy does so in `products`, whose results are promised to ten digits only.
 """
 
+import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,8 +14,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..._core.arrays import spans
+from .spare import Spares
 
 _RUN = 2**17  # values in a temporary
+LANES = 32  # a sum along a centre is first made for every 32nd column, as vectors would
 
 
 class Entries(NamedTuple):
@@ -33,17 +37,33 @@ class Entries(NamedTuple):
         return np.bincount(self.spread(np.arange(size)), terms, size).astype(np.float64, copy=False)
 
 
+@dataclass(eq=False)
 class Centers:
-    """Centres as the metric sees them, with what is worked out from them more than once."""
+    """A (k, d) float64 table and its rows' squared norms, as `Rows.sweep` returns it."""
 
-    def __init__(self, values: np.ndarray) -> None:
-        self.values, self.k = values, len(values)
-        # BLAS would be no quicker, and its sums depend on its threads.
-        self.norms = np.einsum("ij,ij->i", values, values)
+    values: np.ndarray
+    norms: np.ndarray
+    cross: np.ndarray  # each row's product with, or gap to, the same row of `facing`
+    facing: "weakref.ref[np.ndarray] | None"  # weak, or every iteration would keep the one before
+
+    @property
+    def k(self) -> int:
+        return len(self.values)
 
     @cached_property
     def by_column(self) -> np.ndarray:
         return np.ascontiguousarray(self.values.T)
+
+
+class Sweep(NamedTuple):
+    values: np.ndarray
+    plus: np.ndarray | None
+    over: np.ndarray | None
+    narrow: bool
+    facing: np.ndarray | None
+    gaps: bool
+    out: np.ndarray
+    lanes: np.ndarray  # (2, k, LANES): the norms and `cross`, before their last sum
 
 
 class Rows:
@@ -53,6 +73,7 @@ class Rows:
         self.n, self.d = X.shape
         self.values, self.columns, self.starts = X.data, X.indices, X.indptr
         self.unit, self.threads = unit, threads
+        self._spares = Spares()
         self.scales = np.ones(self.n)
         self.norms = np.empty(self.n)  # squared, as seen
         self.least, self.repeats = self._survey()
@@ -114,13 +135,18 @@ class Rows:
         return dots
 
     def scatter(
-        self, sums: np.ndarray, index: np.ndarray, labels: np.ndarray, factors: np.ndarray, pivots: np.ndarray
+        self,
+        sums: list[np.ndarray],
+        index: np.ndarray,
+        labels: np.ndarray,
+        factors: np.ndarray,
+        pivots: np.ndarray,
     ) -> None:
         """Add the rows at `index`, times `factors`, to the clusters that `labels` names.
 
-        With no pivots `sums` is (1, k, d). Otherwise each of its tables takes the limb on one pivot's grid.
+        With no pivots `sums` is one table. Otherwise it is two, and each takes the limb on one pivot's grid.
         """
-        tables = sums.reshape(len(sums), -1)
+        tables = [table.reshape(-1) for table in sums]
         for span, rows in self.runs(index):
             cells = rows.spread(labels[span].astype(np.int64) * self.d) + rows.columns
             values = rows.values * rows.spread(factors[span])
@@ -131,9 +157,55 @@ class Rows:
                 np.add.at(table, cells, limbs)
                 values -= limbs
 
-    def sift(self, centers: Centers, barred: np.ndarray | None, remember: bool) -> np.ndarray:
-        """Each row's nearest centre where a shortcut proves it, and -1 elsewhere."""
+    def table(self, k: int) -> np.ndarray:
+        return self._spares.table(k, self.d)
+
+    def sweep(
+        self,
+        values: np.ndarray,
+        *,
+        plus: np.ndarray | None = None,
+        over: np.ndarray | None = None,
+        narrow: bool = False,
+        facing: np.ndarray | None = None,
+        gaps: bool = True,
+    ) -> Centers:
+        """One pass over (k, d) tables, which on wide data costs more than a pass over the rows.
+
+        The result is `values` itself, `values + plus`, or `values / over` rounded to float32 if `narrow`.
+        It comes with its gaps to `facing`, or else its products with it.
+        """
+        out = values if plus is None and over is None else self.table(len(values))
+        lanes = np.zeros((2, len(values), LANES))
+        self._sweep(Sweep(values, plus, over, narrow, facing, gaps, out, lanes))
+        norms, cross = lanes.sum(axis=2)
+        return Centers(out, norms, cross, None if facing is None else weakref.ref(facing))
+
+    def _sweep(self, sweep: Sweep) -> None:
+        values, plus, over, narrow, facing, gaps, out, lanes = sweep
+        whole = self.d // LANES * LANES
+        for span in spans(len(values), _RUN // self.d + 1):
+            if plus is not None:
+                np.add(values[span], plus[span], out=out[span])
+            if over is not None:
+                quotients = values[span] / over[span, None]
+                out[span] = quotients.astype(np.float32) if narrow else quotients
+            new = out[span]
+            with np.errstate(over="ignore"):
+                terms = [new * new]
+                if facing is not None:
+                    terms.append(np.square(new - facing[span]) if gaps else new * facing[span])
+            for table, part in zip(lanes, terms, strict=False):
+                table[span] = part[:, :whole].reshape(len(new), -1, LANES).sum(axis=1)
+                table[span, : self.d - whole] += part[:, whole:]
+
+    def sift(self, centers: Centers, barred: np.ndarray | None, lasting: bool) -> np.ndarray:
+        """Each row's nearest centre where a shortcut proves it, and -1 elsewhere.
+
+        `lasting` says that what is learnt about the rows may shorten the next such call.
+        """
         return np.full(self.n, -1, np.int32)
 
     def close(self) -> None:
         """Release threads and buffers."""
+        self._spares = Spares()
