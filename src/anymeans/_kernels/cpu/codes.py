@@ -89,12 +89,11 @@ class Codes(Struct):
         _ = self.block.peak
         self.checked = True
 
-    def use(self, *, narrow: bool) -> None:
-        d = self.rows.d
-        self.narrow = narrow
-        self.width = (
-            d if self.rows.manhattan else -(-d // (4 * INT8_SPAN)) * INT8_SPAN if narrow else -(-d // 2)
-        )
+    def use(self, kind: str) -> None:
+        """Make codes of "int8", "int16" or "float32" from now on."""
+        self.kind, self.narrow = kind, kind == "int8"
+        span = INT8_SPAN if self.narrow else 1
+        self.width = -(-self.rows.d * np.dtype(kind).itemsize // (4 * span)) * span
         self.kept = self.ready = False
         self.words = self.stats = None
 

@@ -12,7 +12,11 @@ from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core import lowering
 from numba.core.caching import FunctionCache
+from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import register_pass
+from numba.core.typed_passes import NativeLowering
 from numba.extending import intrinsic
 
 from .structs import I64, Struct, numba_type
@@ -24,14 +28,41 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "boundscheck": False}
 _INNER = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
+class _AsWritten(lowering.Lower):
+    """Our loops are vectorised by hand and often short. Inlining and unrolling them only spills registers."""
+
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        self.function.attributes.add("optsize")
+        if not self.flags.forceinline:
+            self.function.attributes.add("noinline")
+            self.function.attributes.alignstack = 64  # or a spilled vector may straddle two pages
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(NativeLowering):
+    _name = "anymeans_lowering"
+    lowering_class = _AsWritten
+
+
+class _Compiler(Compiler):
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [
+            (_Lowering if step is NativeLowering else step, text) for step, text in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
+
 def routine(function: F) -> F:
     """A function for compiled code to call."""
-    return cast(F, njit(**_INNER)(function))
+    return cast(F, njit(**_INNER, pipeline_class=_Compiler, forceinline=False)(function))
 
 
 def inline(function: F) -> F:
     """A routine that is always inlined, as any that passes vectors should be."""
-    return cast(F, njit(**_INNER, forceinline=True)(function))
+    return cast(F, njit(**_INNER, pipeline_class=_Compiler, forceinline=True)(function))
 
 
 def renamed(name: str) -> Callable[[F], F]:
@@ -79,7 +110,7 @@ class Entry:
 
     @cached_property
     def _compiled(self) -> Any:
-        dispatcher = njit(**_OPTIONS, nogil=True)(self._function)
+        dispatcher = njit(**_OPTIONS, nogil=True, pipeline_class=_Compiler)(self._function)
         with suppress(RuntimeError):  # no folder is writable
             dispatcher._cache = _Cache(self._function)
         # LLVM holds its thread for seconds at a time, and this one must stay free to answer Ctrl-C.
@@ -112,7 +143,7 @@ def call_address(_: Any, address: Any, arguments: Any) -> Any:
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
         return context.get_dummy_value()
 
-    return types.none(types.int64, types.unliteral(arguments)), emit
+    return types.none(types.int64, types.Tuple([types.unliteral(kind) for kind in arguments])), emit
 
 
 class Queue(Struct):

@@ -1,83 +1,43 @@
-"""The filter's arithmetic. A key is the squared (or Manhattan) distance between two codes, in float32.
+"""The filter's inner loops. A key is the squared (or Manhattan) distance between two codes, in float32.
 
-docs/kernel.md derives the bounds that turn a key into limits on the true distance.
+Each kind of code has its own compiled copy, made when it is first needed and called by address.
 """
 
+from functools import cache
 from typing import Any
 
 from numba import float32, int32, int64
 
-from .codes import FAR, FLOOR, ROUNDOFF, Code
-from .jit import inline, renamed
+from .jit import Entry, inline, renamed
 from .panels import Panels
-from .processor import INT8_SPAN, LANES, dot_int8, dot_int16
-from .structs import I32, U16
+from .processor import INT8_SPAN, LANES, dot_int8, dot_int16, two_least
+from .scratch import MOST_ROWS
+from .structs import F32, I32, U16
 from .vectors import (
     Vec,
     absolute,
     convert,
     evens,
+    iota,
     load,
     maximum,
     minimum,
     multiply_add,
     odds,
     offsets,
+    prefetch_span,
     repeat,
+    select,
     splat,
-    sqrt,
+    store,
     take,
     tile,
+    tile_like,
     view,
 )
 
 ROWS = 8  # rows that meet a panel at once: enough to hide the dot product's latency
-
-
-def _loops(name: str, dot: Any, span: int, kind: Any = int32) -> tuple[Any, Any]:
-    """Sums against a panel in which each centre has `span` adjacent words at a time."""
-    unit, lanes = (int64 if span == 2 else int32), span * LANES
-    collect = inline(
-        renamed(f"collect_{name}")((lambda v: evens(v) + odds(v)) if span == 2 else (lambda v: v))
-    )
-
-    @inline
-    @renamed(f"tile_{name}")
-    def for_tile(words: I32, picks: U16, panel: I32, width: int) -> Vec:
-        sums, at = tile(splat(0, int32, lanes), ROWS), offsets(picks, ROWS, width >> (span - 1))
-        for w in range(width >> (span - 1)):
-            rows = view(repeat(take(view(words, unit) + w, at), LANES), int32)
-            sums = dot(sums, rows, tile(load(panel + w * lanes, lanes), ROWS))
-        return view(collect(sums), kind)
-
-    @inline
-    @renamed(f"step_{name}")
-    def step(sums: Vec, words: I32, panel: I32, w: int) -> Vec:
-        return dot(
-            sums, view(splat(view(words, unit)[w], unit, LANES), int32), load(panel + w * lanes, lanes)
-        )
-
-    @inline
-    @renamed(f"row_{name}")
-    def for_row(words: I32, panel: I32, width: int) -> Vec:
-        a = b = c = splat(0, int32, lanes)
-        w, steps = 0, width >> (span - 1)
-        while w + 3 <= steps:
-            a, b, c, w = (
-                step(a, words, panel, w),
-                step(b, words, panel, w + 1),
-                step(c, words, panel, w + 2),
-                w + 3,
-            )
-        while w < steps:
-            a, w = step(a, words, panel, w), w + 1
-        return collect(view(a, kind) + view(b, kind) + view(c, kind))
-
-    return for_tile, for_row
-
-
-_tile_int8, _row_int8 = _loops("int8", dot_int8, INT8_SPAN)
-_tile_int16, _row_int16 = _loops("int16", dot_int16, 1)
+_NO_KEY = 0x7F000000  # above every key, compared as integers
 
 
 @inline
@@ -85,68 +45,121 @@ def _add_difference(sums: Vec, rows: Vec, centers: Vec) -> Vec:
     return view(view(sums, float32) + absolute(view(rows, float32) - view(centers, float32)), int32)
 
 
-_tile_float, _row_float = _loops("float", _add_difference, 1, float32)
+@cache
+def _arithmetic(kind: str) -> tuple[Any, Any, Any, int]:
+    """How to add to sums, and how to make keys of them; the unit in which rows are read, and its words."""
+    step = {"int8": dot_int8, "int16": dot_int16, "float32": _add_difference}[kind]
+    span = INT8_SPAN if kind == "int8" else 1
+
+    def from_floats(panels: Panels, slot: int, sums: Vec, scale: Vec, square: Vec) -> Vec:
+        return view(sums, float32) + tile_like(load(panels.square + slot, LANES), sums)
+
+    def from_dots(panels: Panels, slot: int, sums: Vec, scale: Vec, square: Vec) -> Vec:
+        products = convert(sums, float32) * tile_like(load(panels.factor + slot, LANES), sums)
+        squares = tile_like(load(panels.square + slot, LANES), sums) + repeat(square, LANES)
+        return multiply_add(products, repeat(scale, LANES), squares)
+
+    dots = inline(renamed(f"keys_of_{kind}_dots")(from_dots))
+    join = inline(renamed(f"join_{kind}")((lambda v: evens(v) + odds(v)) if span == 2 else (lambda v: v)))
+
+    def from_bytes(panels: Panels, slot: int, sums: Vec, scale: Vec, square: Vec) -> Vec:
+        whole = join(sums)
+        return dots(panels, slot, whole + tile_like(load(panels.bias + slot, LANES), whole), scale, square)
+
+    finish = dots if kind == "int16" else inline(from_bytes if kind == "int8" else from_floats)
+    return step, finish, int64 if span == 2 else int32, span
+
+
+@cache
+def least_keys(kind: str, *, second: bool, barring: bool = False) -> Entry:
+    """The loop that finds each listed row's least key in a group, with the centre's place in its low bits.
+
+    `picks` must be padded to a multiple of `ROWS`. `out` gets the least keys and, `MOST_ROWS` further on if
+    `second`, the next least.
+    """
+    step, finish, unit, span = _arithmetic(kind)
+    lanes = span * LANES
+
+    @renamed(f"least_keys_{kind}_{second:d}{barring:d}")
+    def find(
+        panels: Panels,
+        group: int,
+        words: I32,
+        scales: F32,
+        norms: F32,
+        barred: I32,
+        picks: U16,
+        listed: int,
+        out: I32,
+    ) -> None:
+        width, begin = panels.codes.width, group * panels.size
+        steps, end = width >> (span - 1), min(begin + panels.size, panels.k)
+        # With one group, this is the first touch of each code. The processor foresees only short ones.
+        ahead = listed - 2 * ROWS if panels.groups == 1 and width > 4 else 0
+        for i in range(0, listed, ROWS):
+            for coming in range(i, min(i + ROWS, ahead)):
+                prefetch_span(words + picks[coming + 2 * ROWS] * width, 4 * width)
+            at, starts = offsets(picks + i, ROWS, 1), offsets(picks + i, ROWS, steps)
+            scale, norm = take(scales, at), take(norms, at)
+            low = high = tile(splat(_NO_KEY, int32, LANES), ROWS)
+            for slot in range(begin, end, LANES):
+                sums, panel = tile(splat(0, int32, lanes), ROWS), panels.words + slot * width
+                for w in range(steps):
+                    rows = view(repeat(take(view(words, unit) + w, starts), LANES), int32)
+                    sums = step(sums, rows, tile(load(panel + w * lanes, lanes), ROWS))
+                keys = view(finish(panels, slot, sums, scale, norm * norm), int32)
+                if second:
+                    keys = (keys & ~panels.index_mask) | tile(iota(LANES) + (slot - begin), ROWS)
+                if barring:
+                    centers = tile(load(panels.order + slot, LANES), ROWS)
+                    keys = select(centers == repeat(take(barred, at), LANES), _NO_KEY, keys)
+                low, high = minimum(low, keys), minimum(high, maximum(low, keys))
+            low_keys, high_keys = two_least(low, high)
+            store(out + i, low_keys)
+            if second:
+                store(out + (MOST_ROWS + i), high_keys)
+
+    return Entry(find)
+
+
+@cache
+def row_keys(kind: str) -> Entry:
+    """The loop that writes one row's keys for the slots from `begin` to `end`."""
+    step, finish, unit, span = _arithmetic(kind)
+    lanes = span * LANES
+
+    @inline
+    @renamed(f"advance_{kind}")
+    def advance(sums: Vec, words: I32, panel: I32, w: int) -> Vec:
+        return step(
+            sums, view(splat(view(words, unit)[w], unit, LANES), int32), load(panel + w * lanes, lanes)
+        )
+
+    join = _add_floats if kind == "float32" else _add_integers
+
+    @renamed(f"row_keys_{kind}")
+    def find(panels: Panels, begin: int, end: int, words: I32, scale: F32, norm: F32, out: F32) -> None:
+        width = panels.codes.width
+        steps, square = width >> (span - 1), load(norm, 1) * load(norm, 1)
+        for slot in range(begin, end, LANES):
+            # Three sums hide the latency of one.
+            a = b = c = splat(0, int32, lanes)
+            w, panel = 0, panels.words + slot * width
+            while w + 3 <= steps:
+                a, b = advance(a, words, panel, w), advance(b, words, panel, w + 1)
+                c, w = advance(c, words, panel, w + 2), w + 3
+            while w < steps:
+                a, w = advance(a, words, panel, w), w + 1
+            store(out + (slot - begin), finish(panels, slot, join(a, b, c), load(scale, 1), square))
+
+    return Entry(find)
 
 
 @inline
-def tile_keys(panels: Panels, slot: int, words: I32, picks: U16, scale: Vec, square: Vec) -> Vec:
-    """Keys from the next `ROWS` picks to the panel at `slot`, one register a row."""
-    width = panels.codes.width
-    panel = panels.words + slot * width
-    if panels.codes.rows.manhattan:
-        return _tile_float(words, picks, panel, width) + tile(load(panels.square + slot, LANES), ROWS)
-    if panels.codes.narrow:
-        sums = _tile_int8(words, picks, panel, width) + tile(load(panels.bias + slot, LANES), ROWS)
-    else:
-        sums = _tile_int16(words, picks, panel, width)
-    products = convert(sums, float32) * tile(load(panels.factor + slot, LANES), ROWS)
-    squares = tile(load(panels.square + slot, LANES), ROWS) + repeat(square, LANES)
-    return multiply_add(products, repeat(scale, LANES), squares)
+def _add_floats(a: Vec, b: Vec, c: Vec) -> Vec:
+    return view(view(a, float32) + view(b, float32) + view(c, float32), int32)
 
 
 @inline
-def row_floors(panels: Panels, slot: int, code: Code, r: int) -> Vec:
-    """Lower limits on the distances from one row to each centre of the panel at `slot`."""
-    width = panels.codes.width
-    words, panel = code.words + r * width, panels.words + slot * width
-    norm, keys = splat(code.norm[r], float32, LANES), load(panels.square + slot, LANES)
-    if panels.codes.rows.manhattan:
-        keys += _row_float(words, panel, width)
-    else:
-        if panels.codes.narrow:
-            sums = _row_int8(words, panel, width) + load(panels.bias + slot, LANES)
-        else:
-            sums = _row_int16(words, panel, width)
-        products = convert(sums, float32) * load(panels.factor + slot, LANES)
-        keys = multiply_add(products, splat(code.scale[r], float32, LANES), keys + norm * norm)
-    return _shortest(panels, keys, norm) - (load(panels.error + slot, LANES) + code.error[r])
-
-
-@inline
-def _shortest(panels: Panels, keys: Vec, norm: Vec) -> Vec:
-    keys *= 1 - panels.blur
-    if panels.codes.rows.manhattan:
-        return minimum(keys, FAR / 2)
-    return sqrt(maximum(keys - norm * norm * (24 * ROUNDOFF), 0))
-
-
-@inline
-def _center_error(between: Vec, norm: Vec, error: Any, ratio: Any) -> Vec:
-    # A centre this near the row cannot have a large norm, so one remote centre does not blur its group.
-    return minimum((norm + between + FLOOR) * ratio, error)
-
-
-@inline
-def floor(panels: Panels, keys: Vec, norm: Vec, error: Vec, group_error: Any, group_ratio: Any) -> Vec:
-    """Lower limits on the distance to any centre of a group whose key is at least `keys`."""
-    between = _shortest(panels, keys, norm)
-    return between - (error + _center_error(between, norm, group_error, group_ratio))
-
-
-@inline
-def ceiling(panels: Panels, keys: Vec, norm: Vec, error: Vec, group_error: Any, group_ratio: Any) -> Vec:
-    """Upper limits on the distance to the centres that have these keys."""
-    between = maximum(keys, 0) * (1 + panels.blur)
-    if not panels.codes.rows.manhattan:
-        between = sqrt(between + norm * norm * (24 * ROUNDOFF))
-    return between + (error + _center_error(between, norm, group_error, group_ratio))
+def _add_integers(a: Vec, b: Vec, c: Vec) -> Vec:
+    return a + b + c

@@ -25,6 +25,8 @@ class Panels(Struct):
     index_mask: int  # the low bits of a key, which hold a slot's place in its group
     blur: float  # a key's relative error
     fresh: bool
+    least_keys: int  # the addresses of the loops in `keys` that suit the codes
+    row_keys: int
     # By centre.
     exact: F64
     drift: F32  # at least how far it moved when last packed
@@ -47,7 +49,7 @@ class Panels(Struct):
         size, groups = group_shape(k, groups)
         bits = (size - 1).bit_length()
         super().__init__(codes=codes, centers=centers, k=k, groups=groups, size=size, fresh=True)
-        self.narrow = codes.narrow
+        self.kind = codes.kind
         self.index_mask, self.blur = (
             2**bits - 1,
             (2 ** (bits + 1) + 32 + 2 * centers.d * centers.manhattan) * ROUNDOFF,

@@ -7,7 +7,7 @@ from .rows import Rows
 from .structs import F32, F64, I32, I64, U8, U16, Struct, aligned
 from .vectors import Vec, bits, count_bits, load, store
 
-MOST_ROWS = 1024  # in a tile
+MOST_ROWS = 1024  # in a tile, with a step to spare
 MOST_GROUPS = 256
 STEP = 16  # rows at a time in passes over a whole tile
 
@@ -36,7 +36,7 @@ class Scratch(Struct):
     best: I32
     runner: I32
     before: I32
-    keys: I32  # two spare arrays
+    keys: I32  # two arrays, `MOST_ROWS` apart
     # A tile's codes and bounds, where the block's are not kept.
     words: I32
     stats: F32
@@ -53,7 +53,7 @@ class Scratch(Struct):
         self.picks = aligned(2 * line, np.uint16)
         self.floats = aligned(4 * max(line, rows.batch + STEP), np.float32)
         self.home, self.best, self.runner, self.before = aligned(4 * line, np.int32).reshape(4, -1)
-        self.keys = aligned(2 * line, np.int32)
+        self.keys = aligned(2 * MOST_ROWS, np.int32)
         self.words = aligned(tile * (rows.d + 1) + STEP, np.int32, zeroed=False)
         self.stats = aligned(3 * line, np.float32)
         self.bounds = aligned((MOST_GROUPS + 1) * tile, np.float32, zeroed=False)

@@ -10,13 +10,14 @@ from typing import Any
 from numba import float32, int32, int64
 
 from .codes import BLANK, FAR, FLOOR, Code, Codes, open_tile
-from .jit import inline, routine, task
-from .keys import ROWS, ceiling, floor, row_floors, tile_keys
+from .jit import call_address, inline, routine, task
+from .keys import ROWS
+from .limits import ceiling, find_row_keys, floor, panel_floors
 from .panels import GROW, SHRINK, Panels
-from .processor import LANES, two_least
+from .processor import LANES
 from .rows import gap, length, read_batch
 from .scratch import CHANGED, DOTS, GAPS, MOST_ROWS, REREAD, STEP, Scratch, enlist
-from .structs import F32, F64, I32, U16, Struct
+from .structs import F32, F64, I32, Struct
 from .vectors import (
     bits,
     iota,
@@ -26,7 +27,6 @@ from .vectors import (
     maximum,
     minimum,
     offsets,
-    prefetch,
     prefetch_span,
     put,
     repeat,
@@ -34,11 +34,10 @@ from .vectors import (
     splat,
     store,
     take,
-    tile,
     view,
 )
 
-_NO_KEY = 0x7F000000  # above every key, compared as integers
+_SLOTS = 256  # whose keys are found at a time for one row
 
 
 class Search(Struct):
@@ -141,26 +140,18 @@ def _scan(
 ) -> None:
     """Find the listed rows' two least keys in a group, and keep them where they beat the row's best."""
     panels, picks = search.panels, scratch.picks
-    begin, end = group * panels.size, min((group + 1) * panels.size, panels.k)
+    slots = min(panels.size, panels.k - group * panels.size)
     store(picks + listed, repeat(load(picks + (listed - 1), 1), ROWS))
-    scratch.counts[DOTS] += listed * ((end - begin + LANES - 1) // LANES) * (panels.codes.width + 8)
-    firsts, seconds, fetched = scratch.keys, scratch.keys + (panels.codes.tile + STEP), 0
-    for i in range(0, listed, ROWS):
+    scratch.counts[DOTS] += listed * ((slots + LANES - 1) // LANES) * (panels.codes.width + 8)
+    firsts, seconds, fetched = scratch.keys, scratch.keys + MOST_ROWS, 0
+    # With one group there is little arithmetic a row, so memory should be sending the next tile meanwhile.
+    chunk = 16 * ROWS if panels.groups == 1 and search.tracked and panels.codes.width <= 4 else MOST_ROWS
+    for i in range(0, listed, chunk):
+        size = min(chunk, listed - i)
         if panels.groups == 1 and search.tracked:
-            fetched = _look_ahead(search, code, start, picks + i, listed - i, fetched)
-        at = offsets(picks + i, ROWS, 1)
-        scale, norm = take(code.scale, at), take(code.norm, at)
-        low = high = tile(splat(_NO_KEY, int32, LANES), ROWS)
-        for slot in range(begin, end, LANES):
-            keys = view(tile_keys(panels, slot, code.words, picks + i, scale, norm * norm), int32)
-            keys = (keys & ~panels.index_mask) | tile(iota(LANES) + (slot - begin), ROWS)
-            if search.barring:
-                centers = tile(load(panels.order + slot, LANES), ROWS)
-                keys = select(centers == repeat(take(search.barred + start, at), LANES), _NO_KEY, keys)
-            low, high = minimum(low, keys), minimum(high, maximum(low, keys))
-        first, second = two_least(low, high)
-        store(firsts + i, first)
-        store(seconds + i, second)
+            fetched = _look_ahead(search, code, start, fetched, picks[i + size - 1] + 1)
+        rows = (code.words, code.scale, code.norm, search.barred + start, picks + i, size)
+        call_address(panels.least_keys, (panels, group) + rows + (firsts + i,))
 
     if own:
         for i in range(listed):
@@ -184,23 +175,15 @@ def _scan(
 
 
 @inline
-def _look_ahead(search: Search, code: Code, start: int, picks: U16, left: int, fetched: int) -> int:
-    """With one group there is little arithmetic a row, so send for coming rows and the next tile meanwhile."""
-    width, size = search.codes.width, search.codes.tile
-    if width > 4:
-        for i in range(2 * ROWS, min(3 * ROWS, left)):
-            prefetch_span(code.words + picks[i] * width, 4 * width)
-    stats, bounds = code.scale + 3 * (size + STEP), search.bounds + 2 * (start + size)
-    while fetched <= picks[ROWS - 1]:
-        prefetch(search.labels + (start + size + fetched))
-        for part in range(3):
-            prefetch(stats + (3 * fetched + part * STEP))
-        for part in range(2):
-            prefetch(bounds + (2 * fetched + part * STEP))
-        if width <= 4:
-            prefetch_span(code.words + ((size + fetched) * width + STEP), 4 * STEP * width)
-        fetched += STEP
-    return fetched
+def _look_ahead(search: Search, code: Code, start: int, first: int, stop: int) -> int:
+    """Send for a share of the next tile's state: that of its rows from `first` to `stop`."""
+    width, size, share = search.codes.width, search.codes.tile, 4 * (stop - first)
+    prefetch_span(search.labels + (start + size + first), share)
+    prefetch_span(search.bounds + 2 * (start + size + first), 2 * share)
+    prefetch_span(code.scale + 3 * (size + STEP + first), 3 * share)
+    if width <= 4:
+        prefetch_span(code.words + ((size + first) * width + STEP), width * share)
+    return stop
 
 
 @routine
@@ -284,17 +267,20 @@ def _settle(
 ) -> int:
     """One row's label by direct differences, which also tighten its bounds."""
     rows, size = panels.codes.rows, panels.codes.tile
-    lower = upper + size
+    lower, keys = upper + size, view(scratch.keys, float32)
     best = guess_gap = gap(rows, row, panels.exact + guess * rows.pitch)
     label, reach = int64(guess), _above(panels, best)
     for group in range(panels.groups):
         if lower[group * size] > reach:
             continue
         lower[group * size], rest = FAR, splat(FAR, float32, LANES)
-        for slot in range(group * panels.size, min((group + 1) * panels.size, panels.k), LANES):
+        begin, end = group * panels.size, min((group + 1) * panels.size, panels.k)
+        for slot in range(begin, end, LANES):
+            if (slot - begin) % _SLOTS == 0:
+                find_row_keys(panels, slot, min(slot + _SLOTS, end), code, r, keys)
             centers = load(panels.order + slot, LANES)
             rivals = (centers >= 0) & (centers != guess) & (centers != barred)
-            floors = row_floors(panels, slot, code, r)
+            floors = panel_floors(panels, slot, keys + (slot - begin) % _SLOTS, code, r)
             rest = minimum(rest, select(rivals & (floors > reach), floors, FAR))
             todo = bits(rivals & (floors <= reach))
             scratch.counts[GAPS] += 1

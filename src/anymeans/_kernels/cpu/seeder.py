@@ -1,13 +1,14 @@
 """The k-means++ state of one block. The filter finds the few rows that a candidate might win."""
 
 import numpy as np
-from numba import float32, float64, int32, int64, uint16
+from numba import float32, float64, int64, uint16
 
 from .codes import BLANK, FLOOR, Code, Codes, open_tile
-from .jit import Entry, inline, routine, task
-from .keys import ROWS, floor, row_floors, tile_keys
-from .panels import GROW, UNUSED, Panels
-from .processor import LANES, two_least
+from .jit import Entry, call_address, inline, routine, task
+from .keys import least_keys, row_keys
+from .limits import find_row_keys, floor, panel_floors
+from .panels import GROW, Panels
+from .processor import LANES
 from .rows import Rows, gap, length, read_batch
 from .scratch import DOTS, GAPS, REREAD, STEP, Scratch, enlist
 from .structs import F32, F64, I64, U16, Struct, aligned
@@ -20,12 +21,10 @@ from .vectors import (
     load_first,
     lowest_bit,
     maximum,
-    minimum,
     multiply_add,
     select,
     splat,
     store,
-    tile,
     total,
     view,
 )
@@ -86,8 +85,10 @@ class CpuSeeder(Struct):
             self._tried = None
             return gains
         self._sweeper.reconsider()
-        if self.panels is None or self.panels.k != count or self.panels.narrow != codes.narrow:
+        if self.panels is None or self.panels.k != count or self.panels.kind != codes.kind:
             self.panels = Panels(codes, Rows(candidates, codes.block.metric.name), 1)
+            self.panels.least_keys = least_keys(codes.kind, second=False).address
+            self.panels.row_keys = row_keys(codes.kind).address
         self.panels.pack(self._team, candidates)
         if codes.rows.d <= _FEW_COLUMNS:
             self.columns[:, :count] = self.panels.exact.reshape(count, -1)[:, : codes.rows.d].T
@@ -126,18 +127,8 @@ def _start_tile(seeder: CpuSeeder, scratch: Scratch, index: int) -> None:
 def _within_reach(seeder: CpuSeeder, scratch: Scratch, start: int, count: int, code: Code) -> int:
     """List the rows that some candidate might win."""
     panels, width, listed = seeder.panels, seeder.codes.width, 0
-    for r in range(0, count, ROWS):
-        scale, norm = load(code.scale + r, ROWS), load(code.norm + r, ROWS)
-        keys = view(tile(splat(UNUSED, float32, LANES), ROWS), int32)
-        for slot in range(0, panels.k, LANES):
-            keys = minimum(
-                keys,
-                view(
-                    tile_keys(panels, slot, code.words + r * width, scratch.counting, scale, norm * norm),
-                    int32,
-                ),
-            )
-        store(scratch.best + r, two_least(keys, keys)[0])
+    rows = (code.words, code.scale, code.norm, scratch.home, scratch.counting, count)
+    call_address(panels.least_keys, (panels, 0) + rows + (scratch.best,))
     scratch.counts[DOTS] += count * (width + 8)
     for r in range(0, count, STEP):
         keys, reach = view(load(scratch.best + r, STEP), float32), load(seeder.reach + (start + r), STEP)
@@ -186,11 +177,15 @@ def _try_together(
 def _try_each(
     seeder: CpuSeeder, scratch: Scratch, start: int, picks: U16, batch: int, gains: F64, code: Code
 ) -> None:
-    rows, panels = seeder.codes.rows, seeder.panels
+    rows, panels, keys = seeder.codes.rows, seeder.panels, view(scratch.keys, float32)
     for i in range(batch):
         at, todo = start + picks[i], 0
+        find_row_keys(panels, 0, panels.k, code, int64(picks[i]), keys)
         for slot in range(0, panels.k, LANES):
-            todo |= bits(row_floors(panels, slot, code, int64(picks[i])) <= seeder.reach[at]) << slot
+            todo |= (
+                bits(panel_floors(panels, slot, keys + slot, code, int64(picks[i])) <= seeder.reach[at])
+                << slot
+            )
         todo &= (1 << panels.k) - 1
         while todo:
             j, todo = lowest_bit(todo), todo & (todo - 1)

@@ -26,7 +26,9 @@ class Sweeper:
         # Just short of a power of two, so that a tile's arrays do not share cache sets.
         tile = max(3 * STEP, min(MOST_ROWS - STEP, _TILE_VALUES // rows.d, rows.n // 4)) // STEP * STEP
         self.codes = Codes(block, rows, tile)
-        self.codes.use(narrow=HAS_INT8 and rows.d >= _NARROW_FROM and not rows.manhattan)
+        self.codes.use(
+            "float32" if rows.manhattan else "int8" if HAS_INT8 and rows.d >= _NARROW_FROM else "int16"
+        )
         self.team = Team(block.threads, partial(Scratch, rows, tile))
         self.last_cycles = 0.0
         self._regret = 0.0  # cycles that int8 has lately cost over int16
@@ -67,11 +69,11 @@ class Sweeper:
         if not (codes.narrow and self._regret > 3 * share * self.rows.n * self.rows.d):
             return False
         kept = codes.kept
-        codes.use(narrow=False)
+        codes.use("int16")
         if kept:
             codes.keep()
         return True
 
     def close(self) -> None:
         self.team.close()
-        self.codes.use(narrow=self.codes.narrow)
+        self.codes.use(self.codes.kind)

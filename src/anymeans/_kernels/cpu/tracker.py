@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 
+from .keys import least_keys, row_keys
 from .panels import Panels, group_shape, nearby_order
 from .processor import LANES
 from .rows import Rows
@@ -25,7 +26,8 @@ class Tracker:
         self.search = search = Search(
             codes=codes, panels=None, labels=np.zeros(padded, np.int32), tracked=tracked
         )
-        search.barring, search.barred = barred is not None, barred
+        search.barring = barred is not None
+        search.barred = barred
         if tracked:
             search.moves, search.move_counts = np.empty(padded, np.int32), np.zeros(codes.tiles, np.int32)
         self.labels = search.labels[: codes.rows.n]
@@ -37,7 +39,7 @@ class Tracker:
         codes, first = sweeper.codes, search.panels is None
         sweeper.reconsider()
         search.fresh = (
-            first or search.panels.narrow != codes.narrow or (self._scattered and search.panels.groups > 1)
+            first or search.panels.kind != codes.kind or (self._scattered and search.panels.groups > 1)
         )
         if search.fresh:
             # Starting centres are about to move far, so their first grouping would be wasted.
@@ -71,3 +73,5 @@ class Tracker:
             search.bounds = aligned(len(search.labels) * (groups + 1), np.float32, zeroed=False)
         search.panels = old = None
         search.panels = Panels(codes, Rows(centers, codes.block.metric.name), groups, order)
+        search.panels.least_keys = least_keys(codes.kind, second=True, barring=search.barring).address
+        search.panels.row_keys = row_keys(codes.kind).address

@@ -338,6 +338,12 @@ def tile(vector: Any, times: Any) -> Any:
     return _rearranged(vector, list(range(vector.lanes)) * times.literal_value)
 
 
+@primitive
+def tile_like(vector: Any, other: Any) -> Any:
+    """`tile` to the length of `other`."""
+    return _rearranged(vector, list(range(vector.lanes)) * (other.lanes // vector.lanes))
+
+
 def _fold(combine: Callable[..., Any]) -> Any:
     """Reduce a vector by combining neighbours, then neighbouring pairs, and so on."""
 

@@ -1,0 +1,58 @@
+"""From keys to limits on the true distance. docs/kernel.md derives them."""
+
+from typing import Any
+
+from numba import float32
+
+from .codes import FAR, FLOOR, ROUNDOFF, Code
+from .jit import call_address, inline
+from .panels import Panels
+from .processor import LANES
+from .structs import F32
+from .vectors import Vec, load, maximum, minimum, splat, sqrt
+
+_CANCELLATION = 24 * ROUNDOFF  # a key's absolute error, over the row's squared norm
+
+
+@inline
+def _shortest(panels: Panels, keys: Vec, norm: Vec) -> Vec:
+    """The least distance between two codes that have this key."""
+    keys *= 1 - panels.blur
+    if panels.centers.manhattan:
+        return minimum(keys, FAR / 2)
+    return sqrt(maximum(keys - norm * norm * _CANCELLATION, 0))
+
+
+@inline
+def _center_error(between: Vec, norm: Vec, error: Any, ratio: Any) -> Vec:
+    # A centre this near the row cannot have a large norm, so one remote centre does not blur its group.
+    return minimum((norm + between + FLOOR) * ratio, error)
+
+
+@inline
+def floor(panels: Panels, keys: Vec, norm: Vec, error: Vec, group_error: Any, group_ratio: Any) -> Vec:
+    """Lower limits on the distance to any centre of a group whose key is at least `keys`."""
+    between = _shortest(panels, keys, norm)
+    return between - (error + _center_error(between, norm, group_error, group_ratio))
+
+
+@inline
+def ceiling(panels: Panels, keys: Vec, norm: Vec, error: Vec, group_error: Any, group_ratio: Any) -> Vec:
+    """Upper limits on the distance to the centres that have these keys."""
+    between = maximum(keys, 0) * (1 + panels.blur)
+    if not panels.centers.manhattan:
+        between = sqrt(between + norm * norm * _CANCELLATION)
+    return between + (error + _center_error(between, norm, group_error, group_ratio))
+
+
+@inline
+def find_row_keys(panels: Panels, begin: int, end: int, code: Code, r: int, out: F32) -> None:
+    words = code.words + r * panels.codes.width
+    call_address(panels.row_keys, (panels, begin, end, words, code.scale + r, code.norm + r, out))
+
+
+@inline
+def panel_floors(panels: Panels, slot: int, keys: F32, code: Code, r: int) -> Vec:
+    """Lower limits on the distances from one row to each centre of the panel at `slot`."""
+    between = _shortest(panels, load(keys, LANES), splat(code.norm[r], float32, LANES))
+    return between - (load(panels.error + slot, LANES) + code.error[r])
