@@ -1,0 +1,46 @@
+"""Improving a converged descent: `search` chooses among the moves in `breathing` and `polish`."""
+
+from itertools import chain
+
+import numpy as np
+
+from ..arrays import Array
+from ..contract import Kernel, Source
+from ..lloyd import Descent, Record, Step, Watcher
+from ..stopping import Stopping
+from .search import Search
+
+
+def refine(
+    source: Source,
+    descent: Descent,
+    stopping: Stopping,
+    rng: np.random.Generator,
+    watch: Watcher | None,
+    *,
+    thorough: bool,
+) -> Descent:
+    """A descent that costs no more, with one more record for each move that was accepted.
+
+    `watch` sees the accepted moves alone. `source` may be left assigned to a trial.
+    """
+    best, xp, weights = descent, source.home.xp, descent.tally.weights
+    noise = source.metric.noise(float(xp.finfo(source.dtype).eps)) * float(xp.sum(weights))
+    # A converged descent leaves a cluster empty only if every row is on a centre.
+    if not 1 < best.centers.shape[0] < source.n or best.cost <= noise or not xp.all(weights > 0):
+        return best
+    search = Search(source, descent, stopping, rng)
+    for found in chain(search.climb(), search.roam() if thorough else ()):
+        source.assign(found.centers)
+        shift = float(xp.sum((xp.astype(found.centers, xp.float64) - best.centers) ** 2))
+        changed = sum(source.map(_count_changed, best.centers))
+        record = Record(len(best.history) + 1, "refine", found.cost, shift, changed)
+        stopped = watch is not None and watch(Step(*record, found.centers, source))
+        best = found._replace(history=(*best.history, record), stopped=stopped)
+        if stopped:
+            break
+    return best
+
+
+def _count_changed(kernel: Kernel, before: Array) -> int:
+    return int(kernel.block.place.xp.count_nonzero(kernel.labels() != kernel.predict(before)))

@@ -1,0 +1,93 @@
+"""Breathing (Fritzke 2020): add centres, let them settle, and merge as many clusters as were added."""
+
+import numpy as np
+
+from ..arrays import Array, joined, spans, to_host
+from ..contract import Kernel, Source
+from ..lloyd import Descent
+from ..picking import top_rows, uniforms
+from .prices import gaps_between, ranking
+
+_PATIENT_ROUNDS = 3
+
+
+def twins(source: Source, now: Descent, count: int, blur: float, rng: np.random.Generator) -> Array:
+    """Points just beside the centres of the costliest clusters, which they will split at random."""
+    home, xp = source.home, source.home.xp
+    costs, weights = to_host(now.tally.costs), to_host(now.tally.weights)
+    chosen = np.argsort(-costs * rng.lognormal(0, blur, len(costs)), kind="stable")[:count]
+    chosen = chosen[(costs[chosen] > 0) & (weights[chosen] > 0)]
+    spread = np.sqrt(source.metric.variance(costs[chosen] / weights[chosen], source.d))
+    offsets = 0.1 * spread[:, None] * rng.standard_normal((len(chosen), source.d))
+    beside = xp.astype(xp.take(now.centers, home.put(chosen), axis=0), xp.float64) + home.put(offsets)
+    return source.metric.project(beside, source.dtype)
+
+
+def strays(source: Source, now: Descent, count: int, rng: np.random.Generator) -> Array:
+    """Rows drawn roughly in proportion to their cost, which reach groups too small for a split to find."""
+    source.assign(now.centers)
+    rows = top_rows(source, count, _priority, now.cost, int(rng.integers(2**63))).rows
+    return source.metric.project(source.rows(rows), source.dtype) if len(rows) else now.centers[:0, :]
+
+
+def _priority(kernel: Kernel, total: float, seed: int) -> Array:
+    pull = kernel.block.pull
+    shares = (kernel.costs() if pull is None else kernel.costs() * pull) / total
+    shares /= uniforms(kernel, seed) + 1e-12
+    return shares
+
+
+def merged(source: Source, grown: Descent, k: int, blur: float, rng: np.random.Generator) -> Array:
+    """k centres from more, by merging the pairs of clusters that are cheapest to merge (Ward 1963)."""
+    metric, weights = source.metric, to_host(grown.tally.weights)
+    masses = weights / weights.max() + 1e-30
+    points = np.array(to_host(grown.centers), np.float64)
+    if metric.additive:
+        np.divide(to_host(grown.tally.sums), weights[:, None], out=points, where=weights[:, None] > 0)
+    biases = rng.lognormal(0, blur, len(masses))
+    index = np.arange(len(masses))
+    owners, spare, rounds = index.copy(), len(masses) - k, 0
+
+    while spare:
+        names, rounds = np.flatnonzero(owners == index), rounds + 1
+        partners, prices = _partners(source, points[names], masses[names], biases[names])
+        busy: set[int] = set()
+        for i in ranking(prices)[: 2 * spare]:  # a pair may show twice
+            kept, lost = sorted((owners[names[i]], owners[names[partners[i]]]))
+            # A merge changes its clusters' prices, so they wait for the next round, but not for ever: in
+            # many dimensions one cluster can be the partner of all.
+            if spare and kept != lost and (rounds > _PATIENT_ROUNDS or busy.isdisjoint((kept, lost))):
+                busy.update((kept, lost))
+                masses[kept] += masses[lost]
+                points[kept] += (points[lost] - points[kept]) * (masses[lost] / masses[kept])
+                owners[owners == lost] = kept
+                spare -= 1
+
+    # Survivors keep their labels, and newcomers take the vacant ones.
+    alive = owners == index
+    points[:k][~alive[:k]] = points[k:][alive[k:]]
+    return metric.project(source.home.put(points[:k]), source.dtype)
+
+
+def _partners(
+    source: Source, points: np.ndarray, masses: np.ndarray, biases: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cluster's cheapest partner, and the price. Only the squared metrics have an exact price."""
+    home, xp, count = source.home, source.home.xp, len(masses)
+    centred, lightness, bias = (
+        home.put(points - points[masses.argmax()]),
+        home.put(1 / masses),
+        home.put(biases),
+    )
+    index, partners, prices = home.arange(count), [], []
+    for span in spans(count, max(16, 2**18 // count)):
+        gaps = gaps_between(centred[span, :], centred)
+        table = (
+            (gaps if source.metric.additive else xp.sqrt(gaps))
+            * bias
+            / (lightness[span][:, None] + lightness)
+        )
+        table = xp.where(index[span][:, None] == index, home.full(1, np.inf), table)
+        partners.append(xp.argmin(table, axis=1))
+        prices.append(xp.min(table, axis=1))
+    return to_host(joined(partners)), to_host(joined(prices)) * biases

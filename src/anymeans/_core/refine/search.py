@@ -1,0 +1,131 @@
+"""The search for better local optima: which move to try next, when to give up on it, and when to stop.
+
+Effort is counted in assignments, which no kernel, backend or clock affects.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from ..arrays import Array, with_rows
+from ..contract import Source
+from ..lloyd import Descent, Step, descend
+from ..stopping import Stopping
+from .breathing import merged, strays, twins
+from .polish import polished
+from .prices import MARGIN
+
+_ALLOWANCE = 260  # assignments granted to tiny data, on top of a fit's worth
+_SMALL = 2**22  # the work in one assignment at which half of that is left
+_SURVEY = 3  # assignments charged for a change of k, or for finding runners-up
+_SETTLE = 3  # iterations between adding centres and merging clusters
+_WINDFALL = 0.01  # a trial that saves this share of the cost is free: there may be more to find
+_FEW_ROWS = 10_000  # with more, moving single rows gains too little to pay
+_THOROUGH = 50  # times the default budget
+_HOPE = 0.5
+
+
+class Search:
+    """Trials that start from `first`, a converged descent. Each `Descent` it yields beats the last."""
+
+    def __init__(self, source: Source, first: Descent, stopping: Stopping, rng: np.random.Generator) -> None:
+        self._source, self._stopping, self._rng = source, stopping, rng
+        self._best = first
+        self._k = k = first.centers.shape[0]
+        self._polishes = source.metric.additive and source.n <= _FEW_ROWS
+        self._slack = 0.0  # the share of its cost that a trial may hope to lose by polishing
+        self._spent = 0
+        # With few clusters, local optima lie further apart in cost, so they earn up to three fits' worth.
+        work = source.n * (k + 32) * (source.d + 8)
+        self._budget = len(first.history) * min(3, 1 + 20 / k) + _ALLOWANCE / (1 + work / _SMALL)
+
+    def climb(self) -> Iterator[Descent]:
+        """Breathe deeply while that pays, then more shallowly and more at random."""
+        k, before = self._k, self._best.cost
+        if self._polishes and self._keep(self._polish(self._best)):
+            self._slack = 0.7 * (1 - self._best.cost / before)
+            yield self._best
+
+        depth = deepest = max(k // 2, min(k, 6))
+        failures = last = 0
+        for turn in count():
+            if (self._spent + last > self._budget and turn) or failures > 3 * k + 4 or self._best.cost == 0:
+                return
+            now, spent = self._best, self._spent
+            start = self._breath(now, depth, heat=failures % 9, split=turn % 2 == 0)
+            if self._keep(self._try(start, now, now.cost * (1 + self._slack))):
+                failures = 0
+                yield self._best
+            else:
+                failures, depth = failures + 1, depth * 4 // 5 or deepest
+            last = self._spent - spent
+            if self._best.cost < now.cost * (1 - _WINDFALL):
+                self._spent, last = min(spent, int(self._budget)), 0
+
+    def roam(self) -> Iterator[Descent]:
+        """Mix breaths with random swaps (Fränti 2018), and walk on from results that are slightly worse."""
+        k, rng, now, failures = self._k, self._rng, self._best, 0
+        for turn in count():
+            cost = self._best.cost
+            if self._spent > self._budget * _THOROUGH or failures > 40 * (k + 2) or cost == 0:
+                return
+            if turn % 2:
+                depth = int((k + 1) ** rng.random())
+                start = self._breath(now, depth, heat=int(rng.integers(6)), split=turn % 4 == 3)
+            else:
+                row = strays(self._source, now, 1, rng)
+                start = with_rows(now.centers, rng.integers(k, size=row.shape[0]), row)
+            # Moves are local, so both tolerances are shares of one cluster's cost.
+            trial = self._try(start, now, cost * (1 + max(self._slack, 0.2 / k) + 0.03 / k))
+            if trial.cost < cost * (1 + 0.03 / k):
+                now = trial
+            failures += 1
+            if self._keep(trial):
+                failures = 0
+                yield trial
+
+    def _keep(self, trial: Descent) -> bool:
+        better = trial.converged and trial.cost < self._best.cost * (1 - MARGIN)
+        if better:
+            self._best = trial
+        return better
+
+    def _breath(self, now: Descent, depth: int, *, heat: int, split: bool) -> Array:
+        """New starting centres. `heat` adds chance to the choice of clusters to split and to merge."""
+        source, rng, depth = self._source, self._rng, min(depth, self._source.n - self._k)
+        added = twins(source, now, depth, 0.2 + 0.1 * heat, rng) if split else strays(source, now, depth, rng)
+        grown = self._descend(source.home.xp.concat([now.centers, added]), most=_SETTLE)
+        self._spent += 2 * _SURVEY
+        return merged(source, grown, self._k, 0.07 + 0.05 * heat, rng)
+
+    def _try(self, start: Array, now: Descent, bar: float) -> Descent:
+        """Descend from `start` as long as the cost may yet fall below `bar`, and polish it if it does."""
+        trial = self._descend(start, bar=bar)
+        if trial.cost >= bar * (1 - MARGIN) or math.isclose(trial.cost, now.cost, rel_tol=MARGIN):
+            return trial
+        if not trial.converged:  # too good to lose to `max_iter`
+            trial = self._descend(trial.centers)
+        return self._polish(trial) if self._polishes else trial
+
+    def _polish(self, now: Descent) -> Descent:
+        self._spent += _SURVEY
+        centers = polished(self._source, now)
+        return now if centers is None else self._descend(centers)
+
+    def _descend(self, centers: Array, *, bar: float = math.inf, most: int | None = None) -> Descent:
+        before = math.inf
+
+        def is_hopeless(step: Step) -> bool:
+            nonlocal before
+            # The older a descent, the more slowly its steps shrink, so the more of them are still to come.
+            outlook = step.cost - (before - step.cost) * (2 + _HOPE * step.iteration)
+            before = step.cost
+            return outlook > bar * (1 + MARGIN)
+
+        stopping = self._stopping if most is None else replace(self._stopping, max_iter=most)
+        descent = descend(self._source, centers, stopping, None if most else is_hopeless, "refine")
+        self._spent += 1 + len(descent.history)
+        return descent
