@@ -6,8 +6,9 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.block import Block
-from ..._core.contract import Seeder, Tally
+from ..._core.contract import Brackets, Counts, Seeder, Tally
 from ..portable import PortableKernel
+from .counts import count_bins
 from .distances import all_distances, own_costs
 from .ledger import Ledger
 from .medians import cluster_medians
@@ -68,6 +69,9 @@ class CpuKernel(PortableKernel):
         if self._mirror and self.block.weights is not None:
             return super().medians()
         return cluster_medians(self.block, self._tracker.labels, len(self._centers))
+
+    def count(self, brackets: Brackets) -> Counts:
+        return count_bins(self._sweeper, self._tracker.labels, brackets)
 
     def distances(self, centers: Array, dtype: Any) -> Array:
         block = self.block
