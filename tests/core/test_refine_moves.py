@@ -1,0 +1,72 @@
+"""Refinement's moves, against costs worked out from the rows."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from anymeans._core.lloyd import descend
+from anymeans._core.metrics import METRICS
+from anymeans._core.refine import breathing
+from anymeans._core.refine.polish import polished
+from anymeans._core.refine.prices import joining, masses, ranking
+from anymeans._core.stopping import Stopping
+from anymeans._kernels import Job
+from anymeans._sources import Request, open_source
+
+
+def opened(X, weights=None):
+    return open_source(np.asarray(X, float), Request(METRICS["euclidean"], Job("portable"), weights))
+
+
+def cluster_cost(name, X, weights):
+    if name == "cosine":
+        return weights.sum() - np.linalg.norm(weights @ X)
+    return weights @ ((X - np.average(X, axis=0, weights=weights)) ** 2).sum(axis=1)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+@pytest.mark.parametrize("size", [2, 3, 20])
+def test_a_row_is_priced_exactly_when_it_joins_and_when_it_leaves(name, size):
+    rng, metric = np.random.default_rng(size), METRICS[name]
+    X, weights = metric.view(rng.normal(size=(size, 3))), rng.uniform(0.1, 5, size)
+    difference = cluster_cost(name, X, weights) - cluster_cost(name, X[1:], weights[1:])
+    for members, sign in ((slice(1, None), 1), (slice(None), -1)):
+        sums, weight = (weights[members] @ X[members])[None], weights[members].sum(keepdims=True)
+        share = sign * weights[0] / masses(metric, sums, weight)
+        gap = metric.gap(X[:1], metric.view(sums / weight))
+        assert_allclose(weights[0] * joining(metric, share, gap), difference)
+
+
+def test_rounding_does_not_reorder_a_ranking():
+    assert ranking(np.array([0.1 + 0.2, 0.3, 1 + 2e-16, 1 - 2e-16, 0.2999])) == [4, 0, 1, 2, 3]
+
+
+def test_polish_moves_a_row_that_lloyd_leaves():
+    with opened([[0], [2], [3.4], [3.4]]) as source:
+        stuck = descend(source, np.array([[1], [3.4]]), Stopping())
+        assert stuck.cost == pytest.approx(2)
+        centers = polished(source, stuck)
+        assert_allclose(centers, [[0], [8.8 / 3]])
+        assert polished(source, descend(source, centers, Stopping())) is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_cheapest_pair_is_merged(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.normal(size=(8, 3)), rng.uniform(0.1, 9, 8)
+    pair = min(map(list, combinations(range(8), 2)), key=lambda p: cluster_cost("", X[p], weights[p]))
+    with opened(X, weights) as source:
+        centers = breathing.merged(source, descend(source, X, Stopping()), 7, 0, rng)
+    expected = X.copy()
+    expected[pair] = np.average(X[pair], axis=0, weights=weights[pair]), X[7]
+    assert_allclose(centers, expected[:7])
+
+
+def test_merging_takes_few_rounds_when_one_cluster_is_the_partner_of_all(monkeypatch):
+    X, rounds, partners = np.r_[np.zeros((1, 60)), np.eye(60)], [], breathing._partners
+    monkeypatch.setattr(breathing, "_partners", lambda *args: rounds.append(1) or partners(*args))
+    with opened(X) as source:
+        centers = breathing.merged(source, descend(source, X, Stopping()), 30, 0, np.random.default_rng(0))
+    assert len(rounds) <= 5 and len(np.unique(centers, axis=0)) == 30
