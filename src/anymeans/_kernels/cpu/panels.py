@@ -49,7 +49,7 @@ class Panels(Struct):
         size, groups = group_shape(k, groups)
         bits = (size - 1).bit_length()
         super().__init__(codes=codes, centers=centers, k=k, groups=groups, size=size, fresh=True)
-        self.kind = codes.kind
+        self.kind, self.grouped = codes.kind, order is not None
         self.index_mask, self.blur = (
             2**bits - 1,
             (2 ** (bits + 1) + 32 + 2 * centers.d * centers.manhattan) * ROUNDOFF,
@@ -109,25 +109,3 @@ def _pack_group(panels: Panels, scratch: Scratch, group: int) -> None:
         drift, error = max(drift, panels.drift[j]), max(error, panels.error[slot])
         ratio = max(ratio, float32(panels.error[slot] * growth / (panels.norm[slot] + FLOOR)))
     panels.group_drift[group], panels.group_error[group], panels.group_ratio[group] = drift, error, ratio
-
-
-def nearby_order(centers: np.ndarray, size: int) -> np.ndarray:
-    """The centres ordered so that each run of `size` is close together, by splitting along main axes.
-
-    The order affects speed only. It avoids BLAS, whose threads would go on spinning beside ours.
-    """
-
-    def split(members: np.ndarray) -> list[np.ndarray]:
-        if len(members) <= size:
-            return [members]
-        cloud = points[members]
-        cloud -= cloud.mean(axis=0)
-        along = np.einsum("ij,j->i", cloud, cloud[0])
-        for _ in range(3):
-            axis = np.einsum("ij,i->j", cloud, along / (np.abs(along).max() + 1e-30))
-            along = np.einsum("ij,j->i", cloud, axis)
-        members, half = members[np.argsort(along)], -(-len(members) // size) // 2 * size
-        return split(members[:half]) + split(members[half:])
-
-    points = (centers / (np.abs(centers).max() or 1)).astype(np.float32, copy=False)
-    return np.concatenate(split(np.arange(len(centers))))

@@ -4,8 +4,9 @@ import os
 
 import numpy as np
 
+from .grouping import shared_order
 from .keys import least_keys, row_keys
-from .panels import Panels, group_shape, nearby_order
+from .panels import Panels, group_shape
 from .processor import LANES
 from .rows import Rows
 from .scratch import MOST_GROUPS
@@ -42,8 +43,7 @@ class Tracker:
             first or search.panels.kind != codes.kind or (self._scattered and search.panels.groups > 1)
         )
         if search.fresh:
-            # Starting centres are about to move far, so their first grouping would be wasted.
-            self._regroup(centers, nearby=not first)
+            self._regroup(centers)
         search.panels.pack(sweeper.team, centers)
 
         runs, done = -(-codes.tiles // codes.run), 0
@@ -56,18 +56,21 @@ class Tracker:
                 search.panels = None
                 return self.follow(centers)
         changed = sweeper.run(search_tiles, search, runs, cycles, first=done)
-        self._scattered = first or (2 * changed > codes.rows.n and not self._scattered)
+        # Starting centres are about to move far, so they are grouped only at their second assignment.
+        self._scattered = not search.panels.grouped or (2 * changed > codes.rows.n and not search.fresh)
         return changed
 
-    def _regroup(self, centers: np.ndarray, *, nearby: bool) -> None:
+    def _regroup(self, centers: np.ndarray) -> None:
         search, codes, k = self.search, self._sweeper.codes, len(centers)
         # As many groups as pay for their bounds, and as there is memory for.
         groups = -(-k // LANES) * (codes.width + 8) // (_GROUP_WORDS * (1 if search.tracked else 4))
         if search.tracked:
             groups = min(groups, int(codes.room / 4) - (codes.width if codes.kept else 0))
         size, groups = group_shape(k, max(1, -(-k // _LARGEST_GROUP), min(groups, MOST_GROUPS)))
-        order = nearby_order(centers, size) if nearby and groups > 1 else None
-        old = search.panels
+        old, order = search.panels, None
+        if old is not None and old.kind == codes.kind and groups > 1:
+            old.pack(self._sweeper.team, centers)
+            order = shared_order(self._sweeper.team, old, size)
         if search.tracked and (old is None or old.groups != groups):
             search.bounds = None
             search.bounds = aligned(len(search.labels) * (groups + 1), np.float32, zeroed=False)
