@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -88,6 +88,9 @@ class Kernel(Protocol):
 
     def assign(self, centers: Array) -> Tally:
         """Give each row to its nearest centre. Any centres may follow any others."""
+
+    def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
+        """See `Source.means`."""
 
     def labels(self) -> Array:
         """The last assignment's int32 labels."""
@@ -169,6 +172,11 @@ class Source(ABC):
     def distances(self, centers: Array) -> Array:
         """The (n, k) distances, in the caller's library."""
 
+    @cached_property
+    def blank_cost(self) -> float:
+        """What the blank rows cost, wherever the centres are."""
+        return sum(self.map(_blank_cost)) if self.metric.unit else 0.0
+
     def export(self, array: Array) -> Array:
         """An array from `home` in the caller's library."""
         return array
@@ -199,6 +207,13 @@ class Source(ABC):
     @abstractmethod
     def __exit__(self, *_: object) -> None:
         """Release all that the blocks hold."""
+
+
+def _blank_cost(kernel: Kernel) -> float:
+    block, xp = kernel.block, kernel.block.place.xp
+    if block.blank is None:
+        return 0.0
+    return float(xp.count_nonzero(block.blank) if block.weights is None else xp.sum(block.weights[block.blank]))
 
 
 def _assign_block(kernel: Kernel, centers: Array) -> Tally:

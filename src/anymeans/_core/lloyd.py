@@ -73,7 +73,7 @@ def descend(
         else:
             moved, refilled = update(source, centers, tally)
             movement = xp.astype(moved, xp.float64) - centers
-            shift = float(xp.sum(movement * movement))
+            shift = float(xp.sum(xp.sum(movement * movement, axis=1)))
         converged = shift == 0
         if not converged:
             centers, cost_before = moved, cost

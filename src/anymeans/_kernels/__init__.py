@@ -9,14 +9,10 @@ from .._core.arrays import HOST
 from .._core.block import Block
 from .._core.contract import Kernel
 from .cores import default_threads
+from .patience import LONG, is_worth_loading
 from .portable import PortableKernel
 
 CHOICES = ("auto", "portable", "tuned")
-
-# About how many seconds of portable work it takes to justify loading, and perhaps compiling, the tuned kernel.
-_PATIENCE = 1.0
-_spent = 0.0
-
 
 @dataclass(frozen=True)
 class Job:
@@ -37,11 +33,11 @@ def bind(block: Block, job: Job) -> Kernel:
             return CudaKernel(block)
     elif not (reason := _why_not_on_cpu(block, job)):
         seconds = _portable_seconds(block, job)
-        if job.choice == "tuned" or _is_worth_loading(seconds):
+        if is_worth_loading(seconds, job.choice):
             from .cpu.kernel import CpuKernel
 
             # Where the choice hung on what this process had done before, it must not change a bit.
-            return CpuKernel(block, mirror=seconds <= _PATIENCE)
+            return CpuKernel(block, mirror=seconds <= LONG)
     if job.choice == "tuned":
         raise ValueError(f'There is no tuned kernel for this input: {reason}. Use kernel="auto".')
     return PortableKernel(block)
@@ -60,12 +56,6 @@ def _why_not_on_cpu(block: Block, job: Job) -> str | None:
 def _portable_seconds(block: Block, job: Job) -> float:
     pair = 1 + block.d / 50 if block.metric.additive else 10 + block.d
     return job.passes * (1e5 + block.n * (20 + block.d + job.k * pair)) * 1e-9
-
-
-def _is_worth_loading(seconds: float) -> bool:
-    global _spent
-    _spent += seconds
-    return _spent > _PATIENCE
 
 
 def describe() -> dict[str, Any]:

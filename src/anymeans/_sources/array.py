@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.block import Block, center_dtype
-from .._core.contract import Kernel, Seeder, Source
+from .._core.contract import Kernel, Seeder, Source, Tally
 from .._core.counting import counted_medians
 from .._kernels import Job, bind
 from . import disk
@@ -62,6 +62,9 @@ class ArraySource(Source):
 
     def _as_given(self, rows: Array) -> Array:
         return like(self.data, rows)
+
+    def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
+        return self._kernel.means(centers, tally)
 
     def medians(self) -> Array:
         if self._block.resident:

@@ -7,19 +7,14 @@ from scipy import sparse
 
 from .._core.arrays import Array
 from .._core.block import Block
-from .._core.contract import Kernel, Tally
+from .._core.contract import Kernel
 from .._kernels import Job
-from .._kernels.sparse import SparseKernel, bind_sparse
+from .._kernels.sparse import bind_sparse
 from .array import ArraySource
 from .inputs import check_real, check_shape
 
 
 class SparseSource(ArraySource):
-    _kernel: SparseKernel
-
-    def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
-        return self._kernel.means(centers, tally)
-
     def export(self, array: Array) -> Array:
         return super().export(array.copy())  # lets go of the kernel's spare memory
 

@@ -11,7 +11,9 @@ from ..portable import PortableKernel
 from .counts import count_bins
 from .distances import all_distances, own_costs
 from .ledger import Ledger
+from .means import Means
 from .medians import cluster_medians
+from .rows import Rows
 from .seeder import CpuSeeder
 from .sweeper import Sweeper
 from .tracker import Tracker
@@ -31,6 +33,7 @@ class CpuKernel(PortableKernel):
         self._sweeper = Sweeper(block)
         self._tracker: Any = None
         self._sums: Any = None
+        self._means: Means | None = None
 
     def assign(self, centers: Array) -> Tally:
         restart = self._tracker is None or len(self._centers) != len(centers)
@@ -45,6 +48,14 @@ class CpuKernel(PortableKernel):
         if self._mirror and self._sums.rounded:
             return self._tally(self.labels(), self.block.see(centers))._replace(changed=tally.changed)
         return tally
+
+    def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
+        metric = self.block.metric
+        if not metric.additive:
+            return None
+        if self._means is None:
+            self._means = Means(old=Rows(centers, "euclidean"), unit=metric.unit)
+        return self._means.find(self._sweeper.team, centers, tally)
 
     def labels(self) -> Array:
         return self._tracker.labels.copy()
@@ -86,4 +97,4 @@ class CpuKernel(PortableKernel):
     def close(self) -> None:
         super().close()
         self._sweeper.close()
-        self._tracker = self._sums = None
+        self._tracker = self._sums = self._means = None

@@ -195,7 +195,7 @@ def _reader(dtype: np.dtype) -> Entry:
 
 
 @routine
-def _normalise(rows: Rows, row: F64) -> bool:
+def normalise(rows: Rows, row: F64) -> bool:
     """Scale a row to unit length. False if it is all zero."""
     squares, d = dot(rows, row, row), rows.d
     if squares > _UNIT_LIMIT or squares < 1 / _UNIT_LIMIT:
@@ -217,7 +217,7 @@ def read_rows(rows: Rows, start: int, picks: U16, count: int, out: F64, blank: U
     call_address(rows.reader, (rows, rows.data + start * rows.row_stride, picks, count, out))
     if rows.unit:
         for i in range(count):
-            blank[i] = not _normalise(rows, out + i * rows.pitch)
+            blank[i] = not normalise(rows, out + i * rows.pitch)
 
 
 @inline

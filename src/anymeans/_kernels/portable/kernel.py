@@ -38,6 +38,9 @@ class PortableKernel:
             self._ledger = Ledger(self.block, seen.shape[0])
         return self._ledger.tally(labels, seen)
 
+    def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
+        return None
+
     def labels(self) -> Array:
         return self.block.place.xp.asarray(self._labels, copy=True)
 

@@ -1,7 +1,8 @@
 """The kernel for CSR rows, Euclidean and cosine."""
 
 from ..._core.block import Block
-from .. import Job, _is_worth_loading
+from .. import Job
+from ..patience import is_worth_loading
 from .block import SparseBlock
 from .kernel import SparseKernel
 from .rows import Rows
@@ -13,7 +14,7 @@ def bind_sparse(block: Block, job: Job) -> SparseKernel:
     """Both sets of loops give the same bits, so small work need not wait for the compiled ones."""
     seconds = job.passes * (3e5 + block.X.nnz * (10 + job.k / 2) + (block.n + block.d) * job.k * 5) * 1e-9
     loops = Rows
-    if job.choice == "tuned" or (job.choice == "auto" and _is_worth_loading(seconds)):
+    if is_worth_loading(seconds, job.choice):
         from .compiled import CompiledRows
 
         loops = CompiledRows

@@ -1,0 +1,25 @@
+"""When compiled code is worth loading. It gives the same bits, so only the time is at stake."""
+
+import math
+import os
+from functools import cache
+from pathlib import Path
+
+# In estimated seconds of portable work: one call that justifies compiling, and the total of many short calls
+# that justifies loading from the cache, or compiling.
+LONG, _TO_LOAD, _TO_COMPILE = 1.0, 0.3, 20.0
+_spent = 0.0
+
+
+def is_worth_loading(seconds: float, choice: str) -> bool:
+    global _spent
+    if choice == "portable":
+        return False
+    _spent += math.inf if choice == "tuned" or seconds > LONG else seconds
+    return _spent > _TO_COMPILE or (_spent > _TO_LOAD and _was_compiled())
+
+
+@cache
+def _was_compiled() -> bool:
+    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent)
+    return any(folder.glob("*/**/*search_tiles*.nbi"))
