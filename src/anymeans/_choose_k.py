@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ._core.arrays import Array, to_host
-from ._core.clarity import clarity
+from ._core.clarity import Clarity, clarity
 from ._core.contract import Source
 from ._core.fit import Plan
 from ._core.indices import CRITERIA, SILHOUETTE_ROWS, Ranking, Row, Scorer
@@ -163,6 +163,8 @@ def choose_k(
     with ExitStack() as stack:
         source = searched = stack.enter_context(open_source(X, reading))
         watch = stack.enter_context(watching(callback, progress))
+        if wanted and reach > source.n:
+            raise ValueError(f"ks goes up to {reach}, but X has only {source.n} rows. End the range sooner.")
         plan = options.plan(source)
         if sample_size is not None and sample_size < source.n:
             rows = np.sort(random_rows(source, sample_size, plan.rng, weighted=False))
@@ -221,13 +223,16 @@ class _Search:
             ranking = self._rank()
         self._ranking = ranking
         opener = partial(_open_noise, options.kernel, ranking.best if ranking else 1)
-        self._clarity = clarity(sweep, ranking.best, plan.rng, opener) if ranking else 0.0
+        self._clarity = (
+            clarity(sweep, self._scorer, ranking.best, plan.rng, opener) if ranking else Clarity(False, False)
+        )
 
     def _try(self, ks: list[int]) -> Ranking | None:
         sweep, new, self._asked = self._sweep, set(ks) - set(self._ks), ks
-        # One step beyond each end shows whether the cost bends there.
+        # Steps beyond each end show whether the cost bends there.
         low, high = (ks[1] - ks[0], ks[-1] - ks[-2]) if len(ks) > 1 else (1, 1)
-        sweep.cover([max(1, ks[0] - low), *ks, min(ks[-1] + high, sweep.source.n)])
+        beyond = (ks[0] - low, ks[-1] + high, ks[-1] + 2 * high)
+        sweep.cover([*ks, *(min(max(1, k), sweep.source.n) for k in beyond)])
         for k in sorted(new & sweep.stages.keys() - {1}):
             if _restarts(self._options):
                 sweep.restart(k)
@@ -252,7 +257,7 @@ class _Search:
 
     def choice(self, source: Source) -> Choice:
         """The result, with its clustering covering all of `source`."""
-        sweep, ranking, ks, clear = self._sweep, self._ranking, self._ks, self._clarity > 1
+        sweep, ranking, ks, clear = self._sweep, self._ranking, self._ks, self._clarity.clear
         k = ranking.best if ranking and (clear or ks[0] > 2) else ks[0] if ks and ks[0] > 2 else 1
         descent = sweep.stages[k].descent
         tally = source.assign(descent.centers)
@@ -292,7 +297,7 @@ class _Search:
                 else "there is no split that the rows are enough to judge"
             )
             said = [f"No clear clusters were found: {cause}."]
-        elif self._clarity <= 1:
+        elif not self._clarity.clear:
             said = [
                 f"There are no clear clusters for k up to {ks[-1]}: the best split, into {ranking.best}, "
                 "is hardly cleaner than a split of random noise."
@@ -301,8 +306,9 @@ class _Search:
             said = [f"k = {k} is a clear choice: there are only {k} distinct rows."]
         elif runner_up is not None:
             said = [f"k = {k} is a close call: k = {runner_up} is about as good."]
-        elif self._clarity < 1.5 or self._scorer.row(k).silhouette < 0.25:
-            said = [f"k = {k} is the best choice, but the clusters are not sharply separated."]
+            said += ["The clusters touch or overlap."] * (not self._clarity.sharp)
+        elif not self._clarity.sharp:
+            said = [f"k = {k} is the best choice, but the clusters touch or overlap."]
         else:
             said = [
                 f"k = {k} is {'the best choice in this range' if rising or lowest else 'a clear choice'}."

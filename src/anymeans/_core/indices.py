@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import spans, to_host
+from .silhouette import ratios
 from .sweep import Stage, Sweep
 
 SILHOUETTE_ROWS = 2000  # their distances take 32 MB
@@ -40,8 +42,22 @@ class Scorer:
 
     def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
-        self._silhouettes: _Silhouettes | None = None
         self._seen: dict[int, tuple[Stage, Row]] = {}
+
+    @cached_property
+    def distances(self) -> np.ndarray:
+        """Between the probe's first rows."""
+        rows = self._sweep.probe[:SILHOUETTE_ROWS]
+        distances = np.empty((len(rows), len(rows)))
+        with self._sweep.source.subset(rows) as sample:
+            for span in spans(len(rows), max(1, min(256, 2**21 // sample.d))):
+                distances[:, span] = to_host(sample.distances(sample.rows(np.arange(span.start, span.stop))))
+        np.fill_diagonal(distances, 0)
+        return distances
+
+    @cached_property
+    def _silhouettes(self) -> "_Silhouettes":
+        return _Silhouettes(self.distances, self._sweep.pull[:SILHOUETTE_ROWS])
 
     def row(self, k: int) -> Row:
         stage = self._sweep.stages[k]
@@ -65,7 +81,6 @@ class Scorer:
             bic = fit - 2 * n * float(shares @ np.log(shares)) + k * (d + 1) * math.log(n)
             ratio = self._variance(1) / within - 1
         if k > 1:
-            self._silhouettes = self._silhouettes or _Silhouettes(self._sweep)
             silhouette = self._silhouettes.mean(stage.labels, k)
         return Row(k, stage.descent.cost, ratio * (n - k) / (k - 1) if k > 1 else math.nan, bic, silhouette)
 
@@ -105,31 +120,25 @@ class Scorer:
         stages = self._sweep.stages
         if stages[k].exact:
             return math.inf
-        after = min((j for j in stages if j > k), default=None)
-        if after is None or stages[after].exact:
+        # Two steps each way, so that one neighbour in a poor optimum cannot pass for a bend.
+        below, above = sorted(j for j in stages if j < k)[-2:], sorted(j for j in stages if j > k)[:2]
+        if not above or stages[above[0]].exact:
             return 0.0
 
-        def slope(low: int, high: int) -> float:
-            return math.log(stages[low].costs.sum() / stages[high].costs.sum()) / math.log(high / low)
+        def slope(j: int) -> float:
+            return math.log(stages[j].costs.sum() / stages[k].costs.sum()) / math.log(k / j)
 
-        return max(slope(max(j for j in stages if j < k), k), 0) / max(slope(k, after), 1e-9)
+        return max(min(map(slope, below)), 0) / max(1e-9, *(slope(j) for j in above if not stages[j].exact))
 
 
 class _Silhouettes:
     """Mean silhouettes of the probe's first rows. Neighbouring k differ in few labels, so sums carry over."""
 
-    def __init__(self, sweep: Sweep) -> None:
-        rows = sweep.probe[:SILHOUETTE_ROWS]
-        self._count = count = len(rows)
-        self._pull = sweep.pull[:count] / sweep.pull[:count].max()
-        self._distances = np.empty((count, count))
-        with sweep.source.subset(rows) as sample:
-            for span in spans(count, max(1, min(256, 2**21 // sample.d))):
-                others = sample.rows(np.arange(span.start, span.stop))
-                self._distances[:, span] = to_host(sample.distances(others))
-        np.fill_diagonal(self._distances, 0)
-        self._labels = np.zeros(count, np.int64)
+    def __init__(self, distances: np.ndarray, pull: np.ndarray) -> None:
+        self._distances, self._pull, self._count = distances, pull / pull.max(), len(pull)
+        self._labels = np.zeros(len(pull), np.int64)
         self._sums = (self._pull @ self._distances)[None]
+        self._peaks = self._sums.copy()
 
     def mean(self, labels: np.ndarray, k: int) -> float:
         labels, pull, own = labels[: self._count].astype(np.int64), self._pull, np.arange(self._count)
@@ -141,19 +150,24 @@ class _Silhouettes:
         inner = np.maximum(self._sums[labels, own], 0) / np.where(rest > 0, rest, 1)
         means = self._sums[:k] / np.where(weights > 0, weights, 1)[:, None]
         means[weights == 0] = means[labels, own] = math.inf
-        outer = means.min(axis=0)
-        larger = np.maximum(inner, outer)
-        return float(
-            pull @ np.where(rest > 0, (outer - inner) / np.where(larger > 0, larger, 1), 0) / pull.sum()
-        )
+        return float(pull @ ratios(inner, means.min(axis=0), rest <= 0) / pull.sum())
 
     def _relabel(self, labels: np.ndarray, k: int) -> None:
         old, self._labels = self._labels, labels
-        self._sums = np.pad(self._sums, ((0, max(0, k - len(self._sums))), (0, 0)))
-        # Each cluster that changed is summed afresh: a difference could lose its digits to one remote row.
-        moved = labels != old
-        for cluster in np.union1d(labels[moved], old[moved]):
+        moved = np.flatnonzero(labels != old)
+        touched = np.union1d(labels[moved], old[moved])
+        if k > len(self._sums):
+            self._sums, self._peaks = (np.pad(a, ((0, 2 * k), (0, 0))) for a in (self._sums, self._peaks))
+        signs = (touched[:, None] == labels[moved]).astype(float) - (touched[:, None] == old[moved])
+        self._sums[touched] += self._weighted(signs, moved)
+        self._peaks[touched] = np.maximum(self._peaks[touched], self._sums[touched])
+        # A sum that has lost its digits, as when a remote row leaves, starts afresh.
+        for cluster in touched[(self._sums[touched] < 1e-6 * self._peaks[touched]).any(axis=1)]:
             members = np.flatnonzero(labels == cluster)
-            self._sums[cluster] = sum(
-                self._pull[members[span]] @ self._distances[members[span]] for span in spans(len(members), 32)
-            )
+            self._sums[cluster] = self._peaks[cluster] = self._weighted(np.ones((1, len(members))), members)
+
+    def _weighted(self, signs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        factors, total = signs * self._pull[rows], np.zeros((len(signs), self._count))
+        for span in spans(len(rows), 32):
+            total += factors[:, span] @ self._distances[rows[span]]
+        return total

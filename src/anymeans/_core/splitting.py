@@ -6,19 +6,22 @@ import numpy as np
 
 from .arrays import Array, to_host
 from .contract import Kernel, Source
+from .metrics import Metric
 from .picking import top_rows
 
 
 class Split(NamedTuple):
-    """How one cluster would best be cut in two, and its cost and weight when that was worked out."""
+    """How one cluster would best be cut in two, and what it was like when that was worked out."""
 
+    center: np.ndarray
     cost: float
     weight: float
     share: float  # of its cost that the cut saves
     halves: np.ndarray | None  # None: the sampled rows do not show where its cost comes from
 
-    def holds_for(self, cost: float, weight: float) -> bool:
-        return abs(cost - self.cost) <= 0.03 * cost and abs(weight - self.weight) <= 0.03 * weight
+    def holds_for(self, metric: Metric, center: np.ndarray, cost: float, weight: float) -> bool:
+        alike = abs(cost - self.cost) <= 0.1 * cost and abs(weight - self.weight) <= 0.1 * weight
+        return alike and bool(metric.gap(center, self.center) * weight <= 0.05 * cost)
 
 
 def best_split(
@@ -26,7 +29,7 @@ def best_split(
 ) -> Split:
     """The best cut across the longest axis of a cluster, judged by a random list of its rows."""
     if len(members) < 2:
-        return Split(cost, weight, 0.5, None)
+        return Split(center, cost, weight, 0.5, None)
     count = min(192, max(16, 2**21 // source.d))
     rows, pull = to_host(source.rows(members[:count])), pull[:count] / pull[:count].sum()
     gaps = source.metric.gap(rows, center) * source.metric.cost_factor
@@ -35,7 +38,7 @@ def best_split(
     rows = rows - mean
     reach = np.abs(rows).max()
     if seen < 0.5 or reach == 0:
-        return Split(cost, weight, max(1 - seen, 0.5), None)
+        return Split(center, cost, weight, max(1 - seen, 0.5), None)
 
     rows /= reach
     squares = np.vecdot(rows, rows)
@@ -49,7 +52,9 @@ def best_split(
     cut = int(np.argmax(np.cumsum((pull * along)[order])[:-1] ** 2 / (below * above)))
     moment = pull[order[: cut + 1]] @ rows[order[: cut + 1]]
     share = float(moment @ moment / (below[cut] * above[cut]) / (pull @ squares))
-    return Split(cost, weight, share, mean + reach * np.stack([moment / below[cut], -moment / above[cut]]))
+    return Split(
+        center, cost, weight, share, mean + reach * np.stack([moment / below[cut], -moment / above[cut]])
+    )
 
 
 def farthest_row(source: Source, cluster: int) -> np.ndarray:

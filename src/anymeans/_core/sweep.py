@@ -34,6 +34,7 @@ class Stage:
     polished: bool = False
     grown: bool = False
     shrunk: bool = False
+    ahead: bool = False  # it has gained from a refinement that its neighbours have not seen
 
     @property
     def exact(self) -> bool:
@@ -50,7 +51,6 @@ class Sweep:
         self.stopped = False
         self._ks = [1]
         self._splits: dict[int, Split] = {}
-        self._splits_of: Stage | None = None
         # Only costs are compared on the way, and they settle long before the centres do.
         tol = plan.stopping.tol
         self._stopping = Stopping(
@@ -90,7 +90,8 @@ class Sweep:
         if plan.refine and descent.converged and not descent.stopped:
             thorough = plan.refine == "thorough"
             descent = refine(self.source, descent, plan.stopping, plan.rng, self._watch, thorough=thorough)
-        self._offer(descent, polished=True)
+        gains = self._offer(descent, polished=True)
+        self.stages[k].ahead = gains
         self._float()
 
     def _float(self) -> None:
@@ -145,16 +146,18 @@ class Sweep:
     def _shrink(self, stage: Stage, k: int) -> bool:
         source, wanted = self.source, self.stages[k].descent.cost * (1 - _WORTHWHILE)
         centers, added = merged(_host_centers(stage), stage.weights, k)
-        if source.metric.additive and stage.descent.cost + added * source.metric.cost_factor >= wanted:
+        # Usually the merge must win at once. But a lead over its neighbours would pass for a bend at this k.
+        merged_cost = stage.descent.cost + added * source.metric.cost_factor
+        if not stage.ahead and source.metric.additive and merged_cost >= wanted:
             return False
         start = self._put(centers)
-        if float(source.home.xp.sum(source.assign(start).costs)) >= wanted:
+        if not stage.ahead and float(source.home.xp.sum(source.assign(start).costs)) >= wanted:
             return False
-        return self._offer(descend(source, start, self._stopping, self._watch))
+        gains = self._offer(descend(source, start, self._stopping, self._watch))
+        self.stages[k].ahead = gains and stage.ahead
+        return gains
 
     def _grow(self, stage: Stage, k: int) -> None:
-        if self._splits_of is not stage:
-            self._splits = {}
         while True:
             size = len(stage.costs)
             # In a long stride, few enough are split at once that only the deserving are.
@@ -163,7 +166,7 @@ class Sweep:
                 return
             descent = descend(self.source, self._put(centers), self._stopping, self._watch)
             if len(centers) == k:
-                self._splits_of = self.stages[k] if self._offer(descent) else None
+                self._offer(descent)
                 return
             stage = self._stage(descent)
             if descent.stopped:
@@ -182,10 +185,11 @@ class Sweep:
             cost, weight = float(stage.costs[j]), float(stage.weights[j])
             if cost == 0 or weight == 0 or (len(gains) >= count and cost <= -gains[count - 1][0]):
                 break
-            if j not in self._splits or not self._splits[j].holds_for(cost, weight):
+            known = self._splits.get(j)
+            if known is None or not known.holds_for(self.source.metric, centers[j], cost, weight):
                 own = np.flatnonzero(stage.labels == j)
                 self._splits[j] = best_split(
-                    self.source, self.probe[own], self.pull[own], centers[j], cost, weight
+                    self.source, self.probe[own], self.pull[own], centers[j].copy(), cost, weight
                 )
             insort(gains, (-self._splits[j].share * cost, j))
 

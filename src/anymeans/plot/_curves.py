@@ -69,7 +69,7 @@ def choose_k(choice: Choice, *, ax: Axes | None = None) -> Axes:
         scaled = _scaled(values)
         ax.plot(ks, scaled, color=color, label=name, **style)
         if not np.isnan(scaled).all():
-            ax.plot(ks[np.nanargmax(scaled)], 1, "o", color=color, markersize=ring, fillstyle="none")
+            ax.plot(ks[np.nanargmax(values)], 1, "o", color=color, markersize=ring, fillstyle="none")
 
     title = f"k = {choice.k}" if choice.clear else "No clear clusters"
     if choice.k > 1:
