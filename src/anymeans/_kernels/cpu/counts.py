@@ -36,7 +36,7 @@ class _Job(Struct):
 
 def count_bins(sweeper: Sweeper, labels: np.ndarray, brackets: Brackets) -> Counts:
     rows, team = sweeper.rows, sweeper.team
-    job = _Job(rows=rows, labels=labels, tile=sweeper.codes.tile, bins=brackets.bins)
+    job = _Job(rows=rows, labels=labels, start=0, tile=sweeper.codes.tile, bins=brackets.bins)
     for name in ("low", "high", "origin", "width", "slot"):
         given = getattr(brackets, name)
         padded = np.full((len(given), rows.pitch), name == "low", given.dtype)  # nothing lies from 1 to 0
@@ -44,11 +44,12 @@ def count_bins(sweeper: Sweeper, labels: np.ndarray, brackets: Brackets) -> Coun
         setattr(job, name, padded)
     job.table = np.tile([0, math.inf, -math.inf], (brackets.cells, brackets.bins, 1))
     step = _SEGMENT_VALUES // rows.d + 1
-    for job.start in range(0, rows.n, step):
-        job.stop = min(job.start + step, rows.n)
-        cycles = (job.stop - job.start) * (3 * rows.d + 20)
-        job.parts = 1 << (team.hands(cycles) - 1).bit_length()
-        team.run(_count_part, job, job.parts, cycles)
+    with sweeper.reading(lambda: job.start / rows.n):
+        for job.start in range(0, rows.n, step):
+            job.stop = min(job.start + step, rows.n)
+            cycles = (job.stop - job.start) * (3 * rows.d + 20)
+            job.parts = 1 << (team.hands(cycles) - 1).bit_length()
+            team.run(_count_part, job, job.parts, cycles)
     return Counts._make(np.moveaxis(job.table, 2, 0))
 
 

@@ -26,7 +26,7 @@ def own_costs(sweeper: Sweeper, centers: np.ndarray, labels: np.ndarray) -> np.n
     """`centers` are as the metric sees them, `rows.pitch` apart."""
     rows, out = sweeper.rows, np.empty(sweeper.rows.n)
     job = _Job(rows=rows, tile=sweeper.codes.tile, centers=centers, labels=labels, out=address_of(out))
-    sweeper.team.run(_own_costs, job, sweeper.codes.tiles, rows.n * (rows.d + 15))
+    sweeper.stream(_own_costs, job, sweeper.codes.tiles, rows.n * (rows.d + 15))
     return out
 
 
@@ -43,7 +43,7 @@ def all_distances(sweeper: Sweeper, centers: np.ndarray, dtype: np.dtype) -> np.
         out=address_of(out),
         narrow=dtype == np.float32,
     )
-    sweeper.team.run(_all_distances, job, sweeper.codes.tiles, rows.n * k * (rows.d / 8 + 2))
+    sweeper.stream(_all_distances, job, sweeper.codes.tiles, rows.n * k * (rows.d / 8 + 2))
     return out
 
 

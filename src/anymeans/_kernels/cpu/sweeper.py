@@ -1,9 +1,12 @@
 """Passes over a block's tiles, and the choice of code that follows from the work they count."""
 
 import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from ..._core.block import Block
+from .ahead import is_long, reading_ahead
 from .codes import Codes
 from .jit import Entry
 from .processor import HAS_INT8, LANES
@@ -30,11 +33,25 @@ class Sweeper:
             "float32" if rows.manhattan else "int8" if HAS_INT8 and rows.d >= _NARROW_FROM else "int16"
         )
         self.team = Team(block.threads, partial(Scratch, rows, tile))
+        self.streams = not block.resident and is_long(block.X)
         self.last_cycles = 0.0
         self._regret = 0.0  # cycles that int8 has lately cost over int16
 
     def dense_cycles(self, k: int) -> float:
         return self.rows.n * -(-k // LANES) * (self.codes.width + 8) * 0.6
+
+    def reading(self, progress: Callable[[], float]) -> AbstractContextManager[None]:
+        """For a pass over the rows in order, of which the fraction `progress()` is done."""
+        return reading_ahead(self.rows.array, progress) if self.streams else nullcontext()
+
+    def stream(
+        self, entry: Entry, job: Struct, tasks: int, cycles: float, first: int = 0, stop: int | None = None
+    ) -> None:
+        """Run tasks that share out the rows in order, `cycles` being for all of them."""
+        stop, team = tasks if stop is None else stop, self.team
+        team.next_task = first
+        with self.reading(lambda: team.next_task / tasks):
+            team.run(entry, job, stop, cycles * (stop - first) / tasks, first)
 
     def run(
         self, entry: Entry, job: Struct, tasks: int, cycles: float, first: int = 0, stop: int | None = None
@@ -44,7 +61,7 @@ class Sweeper:
         stop = tasks if stop is None else stop
         cycles += self.rows.n * (4 if codes.ready else d + 30)
         while True:
-            self.team.run(entry, job, stop, cycles * (stop - first) / tasks, first)
+            self.stream(entry, job, tasks, cycles, first, stop)
             counts = self._collect()
             if not counts[WILD]:
                 break

@@ -31,6 +31,14 @@ class Team(Generic[S]):
     def size(self) -> int:
         return self._threads or default_threads()
 
+    @property
+    def next_task(self) -> int:
+        return int(self._queue.state[0])
+
+    @next_task.setter
+    def next_task(self, task: int) -> None:
+        self._queue.state[0] = task
+
     def hands(self, cycles: float) -> int:
         """How many threads this much work would get."""
         return 1 if cycles < 2 * _WORTH_A_THREAD else min(self.size, int(cycles // _WORTH_A_THREAD))
