@@ -14,7 +14,7 @@ _PATIENCE = 2.0  # seconds before an unrequested bar appears
 
 
 def _has_audience() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return "ipykernel" in sys.modules or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())
 
 
 @contextmanager

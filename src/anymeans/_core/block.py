@@ -150,6 +150,11 @@ class Block:
             self._refuse()
         floor = (1e-140 if self.place.has_float64 else 1e-12) / math.sqrt(min(self.heaviest, 1.0) or 1.0)
         if 0 < peak < floor and self.fitting and not self.metric.unit:
+            if self.heaviest < min(peak, 1.0) ** 2:
+                raise ValueError(
+                    f"The largest sample_weight is {self.heaviest:.3g}, so small that costs would vanish. "
+                    "Multiply the weights by a constant first."
+                )
             raise ValueError(
                 f"The largest value in X is {peak:.3g}, too small to square. Multiply X by a constant first."
             )

@@ -213,7 +213,9 @@ def _blank_cost(kernel: Kernel) -> float:
     block, xp = kernel.block, kernel.block.place.xp
     if block.blank is None:
         return 0.0
-    return float(xp.count_nonzero(block.blank) if block.weights is None else xp.sum(block.weights[block.blank]))
+    return float(
+        xp.count_nonzero(block.blank) if block.weights is None else xp.sum(block.weights[block.blank])
+    )
 
 
 def _assign_block(kernel: Kernel, centers: Array) -> Tally:

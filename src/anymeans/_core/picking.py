@@ -32,6 +32,21 @@ def random_rows(source: Source, count: int, rng: np.random.Generator, *, weighte
     return top_rows(source, count, _lottery, seed, weighted).rows
 
 
+def box_points(source: Source, count: int, rng: np.random.Generator) -> Array:
+    """Points drawn evenly from the bounding box of the rows that pull."""
+    lows, highs = zip(*source.map(_extent), strict=True)
+    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
+    if not np.all(low <= high):  # no row pulls
+        return source.home.full((count, source.d), 0)
+    return source.home.put(low + (high - low) * rng.random((count, source.d)))
+
+
+def _extent(kernel: Kernel) -> tuple[np.ndarray, np.ndarray]:
+    _ = kernel.block.peak
+    low, high = kernel.block.extent()
+    return to_host(low), to_host(high)
+
+
 def uniforms(kernel: Kernel, seed: int) -> Array:
     """A number in [0, 1) for each row, which depends on the row's position and not on its block."""
     block = kernel.block

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .arrays import Array, to_host
-from .contract import Kernel, Source
+from .arrays import Array
+from .contract import Source
 from .lloyd import descend
 from .oversampling import weighted_candidates
-from .picking import random_rows
+from .picking import box_points, random_rows
 from .stopping import Stopping
 
 # Gains this close are a tie, so that the order of a kernel's sums cannot decide between them.
@@ -58,24 +58,10 @@ def _random(source: Source, k: int, rng: np.random.Generator) -> Array:
     return source.rows(np.resize(rows, k))
 
 
-def _box(source: Source, k: int, rng: np.random.Generator) -> Array:
-    lows, highs = zip(*source.map(_extent), strict=True)
-    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
-    if not np.all(low <= high):  # no row pulls
-        return source.home.full((k, source.d), 0)
-    return source.home.put(low + (high - low) * rng.random((k, source.d)))
-
-
-def _extent(kernel: Kernel) -> tuple[np.ndarray, np.ndarray]:
-    _ = kernel.block.peak
-    low, high = kernel.block.extent()
-    return to_host(low), to_host(high)
-
-
 # Each gives k float64 points in `source.home`.
 SEEDINGS: dict[str, Callable[[Source, int, np.random.Generator], Array]] = {
     "k-means++": _plusplus,
     "k-means||": _parallel,
     "random": _random,
-    "box": _box,
+    "box": box_points,
 }

@@ -14,6 +14,8 @@ class Stopping:
     def is_met(self, source: Source, tally: Tally, shift: float, cost_before: float, cost: float) -> bool:
         if self.tol == 0:
             return False
+        # A cost that no centre can lower says nothing about how near the end is.
+        cost_before, cost = cost_before - source.blank_cost, cost - source.blank_cost
         if self.rule == "cost":
             return cost_before - cost <= self.tol * cost_before
         weight = float(source.home.xp.sum(tally.weights))

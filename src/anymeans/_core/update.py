@@ -4,7 +4,7 @@ import numpy as np
 
 from .arrays import Array, to_host, with_rows
 from .contract import Kernel, Source, Tally
-from .picking import top_rows
+from .picking import box_points, top_rows
 
 
 def update(source: Source, centers: Array, tally: Tally) -> tuple[Array, bool]:
@@ -16,8 +16,7 @@ def update(source: Source, centers: Array, tally: Tally) -> tuple[Array, bool]:
     empty = np.flatnonzero(to_host(tally.weights) == 0)
     picks = empty[:0]
     if len(empty) and xp.any(tally.costs > 0):
-        noise = metric.noise(float(xp.finfo(source.dtype).eps))
-        picks = top_rows(source, len(empty), _misfit, noise).rows
+        picks = _founders(source, len(empty))
     if len(picks):
         rows = source.rows(picks)
         if metric.additive:
@@ -32,6 +31,27 @@ def update(source: Source, centers: Array, tally: Tally) -> tuple[Array, bool]:
     if len(picks):
         moved = with_rows(moved, empty[: len(picks)], metric.project(rows, source.dtype))
     return moved, len(picks) > 0
+
+
+def _founders(source: Source, count: int) -> np.ndarray:
+    """Up to `count` rows that differ from one another and from their centres, the costliest first."""
+    noise = source.metric.noise(float(source.home.xp.finfo(source.dtype).eps))
+    picks = top_rows(source, count, _misfit, noise).rows
+    if len(picks) in (0, count):
+        return picks
+    # Different rows often cost the same in binary data. Their distances to an arbitrary point seldom agree.
+    point = box_points(source, 1, np.random.default_rng(0))
+    unit = float(source.home.xp.max(source.home.xp.abs(point))) or 1.0
+    picks = np.concatenate([picks, top_rows(source, count, _remoteness, point, unit, noise).rows])
+    firsts = np.unique(to_host(source.rows(picks)), axis=0, return_index=True)[1]
+    return picks[np.sort(firsts)[:count]]
+
+
+def _remoteness(kernel: Kernel, point: Array, unit: float, noise: float) -> Array:
+    place, xp, misfit = kernel.block.place, kernel.block.place.xp, _misfit(kernel, noise) > 0
+    # Rounding to float32 hides the last digits, in which kernels differ.
+    scores = xp.astype(kernel.distances(point, place.wide)[:, 0] / unit, xp.float32)
+    return scores * xp.astype(misfit, xp.float32)
 
 
 def _misfit(kernel: Kernel, noise: float) -> Array:

@@ -33,6 +33,7 @@ class ArraySource(Source):
         return bind(block, job)
 
     def __exit__(self, *_: object) -> None:
+        self._assigned = None  # a callback's steps may ask for their labels later
         self._kernel.close()
 
     def map(self, function: Callable[..., T], *args: Any) -> list[T]:

@@ -149,7 +149,7 @@ class Nearest:
         """How many rows to score at once."""
         block, width = self._block, max(k, self._block.d)
         if block.place is not HOST:
-            return max(2 * block.chunk // width, min(512, 2**22 // width + 1))
+            return max(6 * block.chunk // (k + 3 * block.d), min(512, 2**22 // width + 1))
         # NumPy broadcasts three times as fast along more than 4,096 values. An odd multiple of 16 keeps
         # the scores aligned, and clear of the cache conflicts that a power of two brings.
         rows = max(block.chunk // width, 4096 if width <= 128 else min(1024, 2**21 // width))
@@ -193,8 +193,10 @@ class _Sieve:
 
     def scores(self, columns: Array) -> Array:
         k, d = self._factors.shape
-        # BLAS multiplies long rows by a few centres sooner than the other way round.
-        scores = (columns.T @ self._factors.T).T if d > 16 * k else self._factors @ columns
+        # Each row's scores lie together where the rows are long and the centres few, which suits BLAS, and
+        # where a run has far fewer rows than there are centres, which suits the loops that follow.
+        by_row = d > 16 * k or k > 8 * columns.shape[1]
+        scores = (columns.T @ self._factors.T).T if by_row else self._factors @ columns
         scores += self._terms
         return scores
 

@@ -15,6 +15,8 @@ import numpy as np
 from ..._core.arrays import HOST, Array, patch, spans, to_host
 from ..._core.block import Block
 
+_FINEST = -1200  # an exponent well below the least float's
+
 
 class ExactSums:
     """A (k, columns) table of sums. `bounds` limits the magnitude of the values in each column."""
@@ -40,6 +42,11 @@ class ExactSums:
         while True:
             if len(limbs) == len(self._pivots):
                 exponents = self._exponents - self._bits * (len(limbs) + 1) + self._digits
+                if exponents.max() < _FINEST:  # a finite value would be used up by now
+                    raise ValueError(
+                        "The costs are not finite. Start from centres (init) nearer the rows, and leave X "
+                        "alone until the call returns."
+                    )
                 self._pivots.append(place.put(np.ldexp(1.5, exponents), place.wide))
             pivot = self._pivots[len(limbs)]
             limb = values + pivot
