@@ -1,0 +1,68 @@
+"""Extra memory, as NumPy reports it to tracemalloc."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from anymeans import kmeans
+from anymeans._apply import Model
+
+# Of the 64 MB that the promise allows, so that inputs small enough to be quick still test the other terms.
+FIXED = 16 * 2**20
+
+
+@pytest.fixture(params=["portable", "tuned"])
+def kernel(request):
+    return request.param
+
+
+def extra_memory(call, X):
+    call(X[:3000])  # loading and compiling are not what is measured
+    tracemalloc.start()
+    try:
+        call(X)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def allowance(X, k, share, fixed=FIXED):
+    return share * X.size * max(4, X.itemsize) + 32 * len(X) + 10 * 8 * k * X.shape[1] + fixed
+
+
+@pytest.mark.parametrize(
+    ("dtype", "order", "metric"),
+    [("f4", "C", "euclidean"), ("f4", "F", "cosine"), ("u1", "C", "manhattan"), ("f2", "C", "euclidean")],
+)
+def test_wide_rows_are_neither_copied_nor_widened(kernel, dtype, order, metric):
+    X = np.random.default_rng(0).integers(256, size=(60_000, 200), dtype=np.uint8).astype(dtype, order=order)
+    options = {"metric": metric, "kernel": kernel, "max_iter": 1, "random_state": 0}
+    assert extra_memory(lambda X: kmeans(X, 2, **options), X) < allowance(X, 2, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("metric", "init"), [("euclidean", "k-means++"), ("cosine", "random"), ("manhattan", "refill")]
+)
+def test_narrow_rows_take_a_few_numbers_each(kernel, metric, init):
+    X = np.random.default_rng(1).standard_normal((1_500_000, 2), np.float32)
+    weights = np.arange(len(X)) % 3.0
+    start = {"init": np.ones((3, 2))} if init == "refill" else {"init": init, "n_init": 2, "random_state": 0}
+
+    def fit(X):
+        kmeans(X, 3, metric=metric, sample_weight=weights[: len(X)], kernel=kernel, max_iter=1, **start)
+
+    assert extra_memory(fit, X) < allowance(X, 3, 0.5)
+
+
+def test_many_centres_make_no_table_of_all_distances(kernel):
+    X = np.random.default_rng(2).random((40_000, 3))
+    fit = extra_memory(lambda X: kmeans(X, 2000, init=X[:2000], max_iter=1, kernel=kernel), X)
+    predict = extra_memory(Model(X[:2000], kernel=kernel).predict, X)
+    assert max(fit, predict) < allowance(X, 2000, 0.75, fixed=64 * 2**20) < 0.25 * 4 * len(X) * 2000
+
+
+def test_transform_holds_its_output_once(kernel):
+    X = np.random.default_rng(3).random((40_000, 8), np.float32)
+    output = 4 * len(X) * 250
+    assert extra_memory(Model(X[:250], kernel=kernel).distances, X) < output + allowance(X, 250, 0.75)
