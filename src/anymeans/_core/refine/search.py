@@ -22,10 +22,10 @@ _ALLOWANCE = 260  # assignments granted to tiny data, on top of a fit's worth
 _SMALL = 2**22  # the work in one assignment at which half of that is left
 _SURVEY = 3  # assignments charged for a change of k, or for finding runners-up
 _SETTLE = 3  # iterations between adding centres and merging clusters
+_BETWEEN = 8  # iterations between the breaths of one trial
 _WINDFALL = 0.01  # a trial that saves this share of the cost is free: there may be more to find
 _FEW_ROWS = 10_000  # with more, moving single rows gains too little to pay
 _THOROUGH = 50  # times the default budget
-_HOPE = 0.5
 
 
 class Search:
@@ -38,9 +38,13 @@ class Search:
         self._polishes = source.metric.additive and source.n <= _FEW_ROWS
         self._slack = 0.0  # the share of its cost that a trial may hope to lose by polishing
         self._spent = 0
+        # Where descents are long, the first trial takes several breaths, which then share one descent.
+        self._opening = min(4, 1 + len(first.history) // 48)
         # With few clusters, local optima lie further apart in cost, so they earn up to three fits' worth.
-        work = source.n * (k + 32) * (source.d + 8)
-        self._budget = len(first.history) * min(3, 1 + 20 / k) + _ALLOWANCE / (1 + work / _SMALL)
+        fits = min(3, 1 + 20 / k)
+        allowance = _ALLOWANCE / (1 + source.n * (k + 32) * (source.d + 8) / _SMALL)
+        self._budget = fits * len(first.history) + allowance
+        self._patience = min(3 * k + 4, 2 * fits + allowance / 5)  # failures in a row
 
     def climb(self) -> Iterator[Descent]:
         """Breathe deeply while that pays, then more shallowly and more at random."""
@@ -52,10 +56,15 @@ class Search:
         depth = deepest = max(k // 2, min(k, 6))
         failures = last = 0
         for turn in count():
-            if (self._spent + last > self._budget and turn) or failures > 3 * k + 4 or self._best.cost == 0:
+            if last and self._spent + last > self._budget:  # the next trial would cost about as much
+                return
+            if failures >= self._patience or self._best.cost == 0:
                 return
             now, spent = self._best, self._spent
             start = self._breath(now, depth, heat=failures % 9, split=turn % 2 == 0)
+            for halvings in range(1, 1 if turn else self._opening):
+                rough = self._descend(start, most=_BETWEEN)
+                start = self._breath(rough, max(1, depth >> halvings), heat=0, split=True)
             if self._keep(self._try(start, now, now.cost * (1 + self._slack))):
                 failures = 0
                 yield self._best
@@ -63,7 +72,7 @@ class Search:
                 failures, depth = failures + 1, depth * 4 // 5 or deepest
             last = self._spent - spent
             if self._best.cost < now.cost * (1 - _WINDFALL):
-                self._spent, last = min(spent, int(self._budget)), 0
+                self._spent, last = spent, 0
 
     def roam(self) -> Iterator[Descent]:
         """Mix breaths with random swaps (Fränti 2018), and walk on from results that are slightly worse."""
@@ -121,7 +130,7 @@ class Search:
         def is_hopeless(step: Step) -> bool:
             nonlocal before
             # The older a descent, the more slowly its steps shrink, so the more of them are still to come.
-            outlook = step.cost - (before - step.cost) * (2 + _HOPE * step.iteration)
+            outlook = step.cost - (before - step.cost) * (2 + step.iteration / 2)
             before = step.cost
             return outlook > bar * (1 + MARGIN)
 
