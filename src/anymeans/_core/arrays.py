@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import array_api_compat as compat
 import numpy as np
 
+from .amended import amended
+
 Array: TypeAlias = Any
 
 
@@ -46,7 +48,10 @@ HOST = Place(np, "cpu", np.float64, np.int64)
 
 def namespace(array: Array) -> Any:
     # NumPy conforms by itself, and the wrappers' overhead would show in small fits.
-    return np if isinstance(array, np.ndarray) else compat.array_namespace(array)
+    if isinstance(array, np.ndarray):
+        return np
+    xp = compat.array_namespace(array)
+    return amended(xp) if compat.is_cupy_array(array) else xp
 
 
 def place_of(array: Array) -> Place:

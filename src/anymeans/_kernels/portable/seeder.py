@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
+import array_api_compat as compat
 import numpy as np
 
 from ..._core.arrays import Array, gathered, to_host
 from ..._core.block import Block
+from .draws import Draws, run_totals
 
 
 class PortableSeeder:
@@ -14,11 +16,16 @@ class PortableSeeder:
     def __init__(self, block: Block, all_gaps: Callable[[Array], Iterator[tuple[slice, Array]]]) -> None:
         self._block, self._all_gaps, self._xp = block, all_gaps, block.place.xp
         self._gaps: Array | None = None
+        self._draws: Draws | None = None
         self._weigh(block.place.full(block.n, 1))
 
     def _weigh(self, gaps: Array) -> None:
         block, xp = self._block, self._xp
         masses = gaps if block.pull is None else gaps * block.pull
+        if compat.is_cupy_array(masses):
+            self._draws = Draws(block, gaps, run_totals(block, masses))
+            self._total = self._draws.total
+            return
         if block.home is not block.place:  # a running sum in float32 would stall
             masses = block.home.put(masses, block.home.wide)
             xp = block.home.xp
@@ -29,6 +36,8 @@ class PortableSeeder:
         return self._total * (1 if self._gaps is None else self._block.metric.cost_factor)
 
     def draw(self, fractions: np.ndarray) -> np.ndarray:
+        if self._draws is not None:
+            return self._draws(fractions)
         home = self._block.home
         targets = np.minimum(fractions * self._total, np.nextafter(self._total, 0))
         return to_host(home.xp.searchsorted(self._running, home.put(targets), side="right")).astype(np.int64)
@@ -44,7 +53,7 @@ class PortableSeeder:
 
     def add(self, candidates: Array, index: int) -> None:
         block = self._block
-        self._running = None  # to make room
+        self._running = self._draws = None  # to make room
         gaps = self._gaps_to(block.see(candidates[index : index + 1, :]))
         self._gaps = gaps = gaps if self._gaps is None else self._xp.minimum(self._gaps, gaps)
         self._weigh(gaps)
