@@ -26,7 +26,7 @@ def on_device(array: Array) -> Iterator[None]:
     except cupy.cuda.memory.OutOfMemoryError as error:
         raise MemoryError(
             f"GPU {array.device.id} ran out of memory while working on X, which takes "
-            f"{array.nbytes / 1e6:,.0f} MB. {error} Free other arrays on the device, pass fewer rows at a time, "
+            f"{array.nbytes / 1e6:,.0f} MB. {error} Free other arrays on the device, pass fewer rows, "
             "or pass X.get() to work on the CPU."
         ) from error
 

@@ -13,7 +13,7 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
 _POINTERS = {"float16": "*fp16", "float32": "*fp32", "float64": "*fp64", "int8": "*i8", "int32": "*i32"}
-# Triton appends pointers to scratch memory, which no program here uses: two so far. The driver ignores spares.
+# Triton appends pointers to scratch memory, two so far, which go unused. The driver ignores spares.
 _SCRATCH = (None,) * 4
 
 _loaded: dict[tuple[Any, ...], Callable[[int, tuple[Any, ...]], None]] = {}

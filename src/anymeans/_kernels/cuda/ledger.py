@@ -103,7 +103,7 @@ def _add_gaps(
 
 
 class DeviceLedger:
-    """Exact sums over each cluster of: rows, their squared norms, their pull, blank rows' weight, and ones."""
+    """Each cluster's exact sums of: rows, their squared norms, their pull, blank rows' weight, and ones."""
 
     def __init__(self, reader: Reader, k: int) -> None:
         self._reader, self.k, block = reader, k, reader.block

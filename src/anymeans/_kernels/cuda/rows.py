@@ -13,6 +13,7 @@ from . import launch as device
 TILE = tl.constexpr(64)  # rows that a program works on at once
 WIDTH = tl.constexpr(16)  # and columns
 INF = tl.constexpr(float("inf"))
+READERS = 2048  # enough programs to fill the largest card
 
 # The type of X is a value at run time, so each program is compiled once for all of them.
 _KINDS = ("f4", "f8", "f2", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")
@@ -160,7 +161,7 @@ def listed(todo: tl.tensor, size: tl.tensor, first: tl.tensor) -> tuple[tl.tenso
 
 def list_readers(n: int) -> int:
     """How many programs share a list of up to `n` rows, whose length only the device knows."""
-    return min(tiles(n), 2048)
+    return min(tiles(n), READERS)
 
 
 @triton.jit

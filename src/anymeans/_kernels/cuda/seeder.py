@@ -7,12 +7,13 @@ import triton
 import triton.language as tl
 
 from ..._core.arrays import Array, spans, to_host
+from ..portable import draws
 from . import launch as device
 from .halves import MARGIN, SIDE, Copier, Halves, blur_of, products, scores_from
 from .launch import Config
 from .rows import TILE, Column, Reader, Rows, direct_gaps, listed, load_column, tile_rows, tiles
 
-RUN = tl.constexpr(512)  # rows whose mass reaches the host as one number
+RUN = tl.constexpr(draws.RUN)
 TRIALS = tl.constexpr(16)  # candidates in one pass
 
 
@@ -92,7 +93,7 @@ def _add(
 
 
 class DeviceSeeder:
-    """See `Seeder`. Running sums are taken on the host, where their order is fixed."""
+    """See `Seeder`."""
 
     def __init__(self, reader: Reader, copier: Copier) -> None:
         self._reader, self._copier, self._block, xp = reader, copier, reader.block, reader.xp
@@ -107,19 +108,10 @@ class DeviceSeeder:
         self._add(self._gaps, 0)  # there are no bids, so this only weighs them
 
     def mass(self) -> float:
-        return float(self._running[-1]) * (1 if self._empty else self._block.metric.cost_factor)
+        return self._draws.total * (1 if self._empty else self._block.metric.cost_factor)
 
     def draw(self, fractions: np.ndarray) -> np.ndarray:
-        block, total = self._block, self._running[-1]
-        targets = np.minimum(fractions * total, np.nextafter(total, 0))
-        runs = np.searchsorted(self._running[1:-1], targets, side="right")
-        rows = runs[:, None] * RUN.value + np.arange(RUN.value)
-        index = block.place.put(np.minimum(rows, block.n - 1))
-        masses = self._gaps.take(index) if block.pull is None else self._gaps.take(index) * block.pull[index]
-        within = np.cumsum(to_host(masses) * (rows < block.n), axis=1)
-        # A run's total was summed in another order on the device, and may be a little above this one.
-        left = np.minimum(targets - self._running[runs], np.nextafter(within[:, -1], 0))
-        return (rows[:, 0] + np.argmax(within > left[:, None], axis=1)).astype(np.int64)
+        return self._draws(fractions)
 
     def gains(self, candidates: Array) -> np.ndarray:
         seen = self._reader.see(candidates)
@@ -151,8 +143,7 @@ class DeviceSeeder:
         return self._by_run(_gains, seen, seen.shape[0], (seen.shape[0], self._runs))
 
     def _add(self, seen: Array, index: int) -> None:
-        masses = to_host(self._by_run(_add, seen, index, (self._runs,)))
-        self._running = np.concatenate([[0], np.cumsum(masses)])
+        self._draws = draws.Draws(self._block, self._gaps, self._by_run(_add, seen, index, (self._runs,)))
 
     def _by_run(self, program: Any, seen: Array, number: int, shape: tuple[int, ...]) -> Array:
         reader = self._reader

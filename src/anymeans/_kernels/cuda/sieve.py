@@ -42,7 +42,7 @@ def _sift(
     second = tl.full((SIDE,), NONE, tl.int32)
     best_tile = tl.zeros((SIDE,), tl.int32)
     for first in range(0, cs.n.to(tl.int32), SIDE):
-        if DEPTH:  # noqa: SIM108
+        if DEPTH:
             dots = tl.dot(x, load_centers(cs, first, SIDE, 0, DEPTH))
         else:
             dots = products(xs, i, live, cs, first, SIDE)

@@ -37,7 +37,7 @@ class Table(NamedTuple):
 def deposit(
     table: Table, values: tl.tensor, i: tl.tensor, f: tl.tensor, into: tl.tensor, out_of: tl.tensor
 ) -> None:
-    """Add values of rows `i` and columns `f` to one cluster each, and take them from another unless it is -1."""
+    """Add values of rows `i` and columns `f` to a cluster each, and take them from another, unless -1."""
     pivots = tl.load(table.pivots + f, f < table.columns, other=0)[None, :]
     copy = (i // TILE).to(tl.int32) & (table.copies - 1)
     cells = table.totals + (copy * table.k * table.columns)[:, None] + f[None, :]
