@@ -34,7 +34,7 @@ def edited(path, header, arrays):
 
 
 def test_version_1_opens_whole():
-    model, markers = _store.read(V1)
+    model = anymeans.load(V1)
     assert model.centers.tolist() == [[-1, -1], [1, 1]] and model.centers.dtype == np.float64
     assert model.labels.tolist() == [0, 0, 0, 1, 1] and model.sizes.tolist() == [3, 2]
     assert (model.inertia, model.cluster_inertia.tolist()) == (3.0, [2.0, 1.0])
@@ -43,7 +43,7 @@ def test_version_1_opens_whole():
         (1, "lloyd", 9.0, 0.5, 5),
         (2, "lloyd", 3.0, 0.0, 0),
     ]
-    assert model.features.names == ("age", "größe") and markers == ["-200"]
+    assert model.features.names == ("age", "größe") and model.features.missing == ("-200",)
     assert (model.features.offset.tolist(), model.features.scale.tolist()) == ([40, 170], [10, 5])
     assert model.predict(pd.DataFrame({"größe": [176, 164], "age": [45, 30]})).tolist() == [1, 0]
 
@@ -80,7 +80,7 @@ def test_labels_only_on_request_and_no_pickle(path):
             "offset",
             "scale",
         }
-    assert anymeans.load(path).labels is None
+    assert anymeans.load(path).labels is None and anymeans.load(path).features.missing == ("-200",)
     with pytest.raises(ValueError, match="without its labels"):
         anymeans.load(path).save(path, labels=True)
     assert os.listdir(path.parent) == [path.name] and anymeans.load(path).inertia == 3
@@ -103,7 +103,8 @@ def test_saving_keeps_the_name_the_link_and_the_permissions(tmp_path):
         ({"metric": "hamming"}, {}, "unknown metric"),
         ({"columns": ["a"]}, {}, "bad columns"),
         ({}, {"header": None}, "not an anymeans model"),
-        ({}, {"centers": None}, "lacks 'centers'"),
+        ({}, {"centers": None}, "damaged.*centers"),
+        ({}, {"offset": None, "scale": None}, "damaged.*offset"),
         ({}, {"centers": np.full((2, 2), np.nan)}, "bad centers"),
         ({}, {"centers": np.array([print], object)}, "damaged"),
         ({}, {"scale": np.zeros(2)}, "zero"),

@@ -1,7 +1,7 @@
 """The command as whole processes, against the pandas and scikit-learn scripts that do the same.
 
-The small table is a first run, with an empty kernel cache. The large cases find the kernel compiled. Costs are
-worked out from the files written.
+The small table is a first run, with an empty kernel cache. The large cases find the kernel compiled.
+Costs are worked out from the files written.
 """
 
 import sys
@@ -56,7 +56,7 @@ def write_table(path, n):
 
 
 def write_photo(path, width, height):
-    """scikit-learn's two photos side by side, enlarged, with a sensor's noise to bring back the fine detail."""
+    """scikit-learn's two photos side by side, enlarged, with noise like a sensor's."""
     from PIL import Image
     from sklearn.datasets import load_sample_images
 
@@ -82,10 +82,14 @@ def _photo_cost(folder):
 
 
 def _best(command, folder, warm=True):
-    """The best of three runs. A peer compiles nothing, so a slow first run of one stands."""
-    runs = [process(command, cwd=folder)]
+    """The best of four runs. A peer compiles nothing, so a slow first run of one stands."""
+    # Both sides get the bytecode that pip writes when it installs.
+    env = {"PYTHONDONTWRITEBYTECODE": None, "PYTHONPYCACHEPREFIX": folder / "bytecode"}
+    if not warm:
+        process([*command[:2], "import pandas, sklearn.cluster, PIL.Image"], env, folder)
+    runs = [process(command, env, folder)]
     if "failed" not in runs[0] and (warm or runs[0]["seconds"] < SLOW):
-        runs += [process(command, cwd=folder) for _ in range(2)]
+        runs += [process(command, env, folder) for _ in range(3)]
     return min(runs, key=lambda row: row.get("seconds", 0))
 
 

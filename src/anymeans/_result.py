@@ -27,6 +27,7 @@ class Features:
     names: tuple[str, ...] | None
     offset: np.ndarray | None
     scale: np.ndarray | None
+    missing: tuple[str, ...] = ()  # what the command reads as "no value"
 
     def prepare(self, X: Any) -> Any:
         if self.names is not None and hasattr(X, "columns"):

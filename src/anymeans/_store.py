@@ -6,7 +6,7 @@ import secrets
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -56,16 +56,14 @@ def save(clustering: Clustering, path: str | os.PathLike[str], labels: bool = Fa
         write(clustering, file, labels)
 
 
-def write(clustering: Clustering, file: BinaryIO, labels: bool = False, missing: Sequence[str] = ()) -> None:
-    """`missing` holds the command's markers for a missing value."""
+def write(clustering: Clustering, file: BinaryIO, labels: bool = False) -> None:
     if labels and clustering.labels is None:
         raise ValueError("labels=True, but this model was loaded without its labels. Leave labels out.")
     features = clustering.features or Features(None, None, None)
-    header = {"format": FORMAT, "version": VERSION, "columns": features.names, "missing": list(missing)}
+    header = {"format": FORMAT, "version": VERSION, "columns": features.names, "missing": features.missing}
     header |= {name: kind(getattr(clustering, name)) for name, kind in _SCALARS.items()}
     history = [tuple(getattr(record, name) for name, _ in _HISTORY) for record in clustering.history]
     given = {
-        "header": np.array(json.dumps(header)),
         "centers": clustering.centers,
         "sizes": clustering.sizes,
         "cluster_inertia": clustering.cluster_inertia,
@@ -77,7 +75,7 @@ def write(clustering: Clustering, file: BinaryIO, labels: bool = False, missing:
     if sum(getattr(array, "nbytes", 0) + 1024 for array in given.values()) > MAX_BYTES:
         raise ValueError(f"The model is over the limit of {MAX_BYTES / 2**30:g} GiB. Save its labels apart.")
     arrays = {name: to_host(array) for name, array in given.items() if array is not None}
-    np.savez(file, allow_pickle=False, **arrays)
+    np.savez(file, allow_pickle=False, header=json.dumps(header | {"arrays": list(arrays)}), **arrays)
 
 
 def load(path: str | os.PathLike[str]) -> Clustering:
@@ -94,11 +92,6 @@ def load(path: str | os.PathLike[str]) -> Clustering:
     >>> model.predict([[2], [8]]).tolist()
     [0, 1]
     """
-    return read(path)[0]
-
-
-def read(path: str | os.PathLike[str]) -> tuple[Clustering, list[str]]:
-    """The model, and the command's markers for a missing value."""
     with open(path, "rb") as file:
         with _refusing(f"{path} is not an anymeans model, or it is cut short"):
             size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
@@ -114,9 +107,9 @@ def read(path: str | os.PathLike[str]) -> tuple[Clustering, list[str]]:
                 f"{path} was saved by a newer anymeans, in format version {header['version']}; this one "
                 f"reads up to version {VERSION}. Upgrade anymeans."
             )
+        # The header lists the arrays, or damage to the archive's index could lose the scaling unseen.
         with _refusing(f"{path} is damaged"):
-            _expect(_are_texts(header["missing"]), "bad markers")
-            return _clustering(header, dict(archive)), header["missing"]
+            return _clustering(header, {name: archive[name] for name in header["arrays"]})
 
 
 @contextmanager
@@ -124,9 +117,8 @@ def _refusing(what: str) -> Iterator[None]:
     try:
         yield
     except _DAMAGE + _MISFIT as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(
-            f"{what} ({cause}). Use a whole file from Clustering.save or fit --model."
+            f"{what} ({error}). Use a whole file from Clustering.save or fit --model."
         ) from error
 
 
@@ -152,18 +144,20 @@ def _clustering(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Cluste
     _expect(header["metric"] in METRICS, "unknown metric")
     names, offset, scale, labels = header["columns"], None, None, None
     _expect(names is None or (_are_texts(names) and len(names) == d), "bad columns")
+    _expect(_are_texts(header["missing"]), "bad markers")
     if "offset" in arrays or "scale" in arrays:
         offset, scale = checked("offset", "f", d), checked("scale", "f", d)
         _expect(scale.all(), "a scale of zero")
     if "labels" in arrays:
         labels = checked("labels", "i", arrays["labels"].size)
         _expect(labels.min() >= 0 and labels.max() < k, "bad labels")
+    features = Features(names and tuple(names), offset, scale, tuple(header["missing"]))
     return Clustering(
         centers=checked("centers", "f", k, d),
         labels=labels,
         sizes=checked("sizes", "iu", k),
         cluster_inertia=checked("cluster_inertia", "f", k),
         history=tuple(Record(*row) for row in arrays["history"].tolist()),
-        features=None if names is None and scale is None else Features(names and tuple(names), offset, scale),
+        features=features if names or features.missing or scale is not None else None,
         **{name: kind(header[name]) for name, kind in _SCALARS.items()},
     )

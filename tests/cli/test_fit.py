@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -209,6 +210,17 @@ def test_cuda_gives_the_same_clusters(cli, shops, cupy):
         == cli.json("predict", "m.npz", "in.csv", "--device", "cuda")["sizes"]
         == [30, 20, 10]
     )
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_terminated_run_leaves_nothing(cli):
+    with subprocess.Popen([*COMMAND, "fit", "-o", "out.csv"], stdin=subprocess.PIPE) as process:
+        while not os.listdir() and process.poll() is None:
+            time.sleep(0.02)
+        time.sleep(0.2)  # It now waits for its input.
+        process.terminate()
+        assert process.wait() == 143
+    assert not os.listdir()
 
 
 def test_pipes_and_light_imports(cli, shops):

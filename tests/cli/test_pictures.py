@@ -87,7 +87,7 @@ def test_refusals(cli, monkeypatch):
 
 def test_demo(cli):
     out = cli("demo")
-    assert "Zhou Zhihua" in out and "273,280 pixels" in out and out.count(" kernel, ") == 2
+    assert "Zhou Zhihua" in out and "273,280 pixels" in out and "tuned kernel" in out
     assert float(out.split("cost ")[1].split(",")[0]) <= 0.41257  # The textbook's run.
     with Image.open("anymeans-demo.png") as image:
         assert len(image.getcolors(10**7)) > 10_000

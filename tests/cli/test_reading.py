@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anymeans.cli import _numbers, _read
+from anymeans.cli import _limits, _numbers
 
 FIT = ("-k", 3, "-o", "out.csv")
 
@@ -55,6 +55,7 @@ LAYOUTS = {
     "title": lambda rows: [["Shops, 2024"], [], *rows],
     "padded title": lambda rows: [["Shops", *[""] * 5], [""] * 6, *rows],
     "export details": lambda rows: [["Exported by:", "till"], ["Rows:", "60"], [], *rows],
+    "comments": lambda rows: [["# made by", *"abcdefg"], *rows],
     "group names": lambda rows: [["", "", "", "figures", "", ""], *rows],
     "units": lambda rows: [rows[0], ["", "", "", "people", "EUR", "m2"], *rows[1:]],
     "blank rows": lambda rows: [*rows[:9], [], [""] * 6, ["  "], *rows[9:], [], [""] * 6],
@@ -93,6 +94,12 @@ def test_another_encoding_keeps_its_bytes_and_can_be_named(cli, shops):
     assert "штат" in cli.json("fit", "in.csv", "-k", 3, "--encoding", "cp1251")["columns"]
     assert "--encoding" in cli.refuses("fit", "in.csv", "--encoding", "utf-8")
     assert "--encoding" in cli.refuses("fit", "in.csv", "--encoding", "klingon")
+
+
+def test_bytes_of_no_known_encoding_are_kept(cli):
+    Path("in.csv").write_bytes(b"name,x\n\x81\x8d,1.5\n\xe2\x80\x9d\xa0,2.5\n")
+    cli("fit", "in.csv", "-k", 1, "-o", "out.csv")
+    assert [row[:2] for row in cli.rows(encoding="latin-1")] == cli.rows("in.csv", "latin-1")
 
 
 def test_late_surprises(cli):
@@ -218,7 +225,7 @@ def test_limits(cli, shops, monkeypatch):
     cli("fit", cli.save(shops), "-k", 3, "-o", "in.parquet")
     for limit, name in itertools.product(["MAX_BYTES", "MAX_CELLS"], ["in.csv", "in.parquet"]):
         with monkeypatch.context() as patch:
-            patch.setattr(_read, limit, 300)
+            patch.setattr(_limits, limit, 300)
             assert "limit" in cli.refuses("fit", name)
 
 

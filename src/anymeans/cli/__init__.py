@@ -1,7 +1,10 @@
 """The `anymeans` command. Each subcommand loads its libraries only when it runs."""
 
+import atexit
+import gc
 import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -21,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # An ASCII terminal must not lose a finished fit.
     options = parser().parse_args(argv)
+    if argv is None:
+        _take_over_the_process()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
@@ -36,6 +41,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         notice(_explain(error), "error")
         return 1
     return 0
+
+
+def _take_over_the_process() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Unwinding removes the drafts.
+    # Collecting the libraries' objects would take a tenth of a brief run's time.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
 
 
 def _explain(error: Exception) -> str:

@@ -53,14 +53,14 @@ class Column:
     def parsed(self) -> tuple[np.ndarray, np.ndarray]:
         """The values, NaN where there is none, and the places of the cells that cannot be read."""
         if self.text is None:
-            values = np.full(len(self.rows), np.nan) if self.stored is None else self.stored.copy()
+            values = np.full(len(self.rows), np.nan) if self.stored is None else self.stored
             bad = np.full(len(self.rows), self.other is not None)
         else:
             values, bad = _numbers.parse(self.text, self.mark, self.markers)
             if self.stored is not None:
                 values = np.where(np.isnan(self.stored), values, self.stored)
         for marker in marker_values(self.markers):
-            values[values == marker] = np.nan
+            values = np.where(values == marker, np.nan, values)
         bad |= np.isinf(values)
         return values, np.flatnonzero(bad)
 
@@ -82,7 +82,7 @@ class Column:
             more = f", and {count(len(bad) - 1, 'more cell')} like it" if len(bad) > 1 else ""
             raise ValueError(
                 f"Column {quoted(self.name)} has {cell} in row {self.rows[bad[0]]}, which is not a finite "
-                f"number{more}. Correct it, give --missing {cell}, or leave the column out of the fit."
+                f"number{more}. Correct it, give --missing {cell}, or fit with --exclude {quoted(self.name)}."
             )
         return values
 

@@ -13,7 +13,7 @@ from anymeans.cli._outputs import PICTURES, Outputs
 from anymeans.cli._palette import open_picture, quantize
 from anymeans.cli._terminal import aligned, figure, say
 
-_COLORS = 16
+_COLORS = 32
 
 
 def run(options: Namespace) -> None:
@@ -36,14 +36,16 @@ def run(options: Namespace) -> None:
 
         photo = open_picture(_sample_photo())
         say("", f"{photo.width * photo.height:,} pixels of scikit-learn's china.jpg in {_COLORS} colours")
-        began = time.perf_counter()
-        poster = quantize(photo, _COLORS)
+        times = []
+        for _ in range(2):
+            began = time.perf_counter()
+            poster = quantize(photo, _COLORS, random_state=0, kernel="tuned")
+            times.append(_since(began))
         say(
-            f"  RMS error {poster.error:.1f}, {poster.kernel} kernel, {_since(began)}",
+            f"  RMS error {poster.error:.1f}, {poster.kernel} kernel, {times[1]}",
+            f"  (the first call took {times[0]}: it loads the kernel, and after installing compiles it)",
             "  commonest: " + " ".join("#" + color[:3].tobytes().hex() for color in poster.palette[:6]),
         )
-        if poster.kernel == "tuned":
-            say("  (that includes loading the kernel and, on the first run, compiling it)")
         _pictures.demo(file, path.suffix, X, melons, photo, poster.image)
     say("", f"Wrote {path}")
 

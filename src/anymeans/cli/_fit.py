@@ -27,14 +27,16 @@ def run(options: Namespace) -> None:
         _write.check_fits(options.output, rows)
 
         features = start.features if start else _features(rows, scale=not options.no_scale)
-        X = np.ascontiguousarray(features.prepare(rows.X)) if features else rows.X
+        if options.missing:
+            features = replace(features or Features(None, None, None), missing=tuple(options.missing))
+        X = _labels.scaled(features, rows.X)
         result, choice = _cluster(X, rows.weights, options, start)
         result = replace(result, features=features)
 
         if output:
             _write.write(output, options.output, rows, result, X)
         if model:
-            _store.write(result, model, missing=options.missing)
+            _store.write(result, model)
         if picture:
             require("anymeans.cli._pictures", "cli").segments(picture, options.plot.suffix, rows, result)
         summary = _summary.summarise(result, rows)
@@ -50,7 +52,7 @@ def run(options: Namespace) -> None:
 def _earlier_model(options: Namespace) -> Clustering | None:
     if options.init is None:
         return None
-    start, markers = _store.read(options.init)
+    start = _store.load(options.init)
     k, scaled = len(start.centers), start.features and start.features.scale is not None
     named = start.features and start.features.names
     clashes = {
@@ -65,7 +67,6 @@ def _earlier_model(options: Namespace) -> Clustering | None:
             f"--init keeps the model's {count(k, 'cluster')}, metric, columns and scaling. Drop {option}."
         )
     options.k, options.metric = k, start.metric
-    options.missing = list(dict.fromkeys(markers + options.missing))
     return start
 
 

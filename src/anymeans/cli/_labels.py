@@ -9,7 +9,7 @@ from anymeans._apply import Model
 from anymeans._core.arrays import spans, to_host
 from anymeans._core.metrics import METRICS
 from anymeans._extras import require
-from anymeans._result import Clustering
+from anymeans._result import Clustering, Features
 
 
 def on_device(X: np.ndarray, device: str) -> Any:
@@ -24,6 +24,16 @@ def on_device(X: np.ndarray, device: str) -> Any:
 def blocks(X: np.ndarray) -> list[slice]:
     """Runs of rows that fit in the cache."""
     return list(spans(len(X), max(1, 2**16 // X.shape[1])))
+
+
+def scaled(features: Features | None, X: np.ndarray) -> np.ndarray:
+    """The rows as the model sees them, with no temporary copy of them all."""
+    if features is None or features.scale is None:
+        return X
+    result = np.empty(X.shape)
+    for part in blocks(X):
+        result[part] = features.prepare(X[part])
+    return result
 
 
 def assign(model: Clustering, X: Any, threads: int | None = None) -> np.ndarray:

@@ -54,7 +54,10 @@ def locate(sheet: Sheet, header_row: int | None) -> Table:
     if len(body) == has_units:
         raise ValueError("The table has a header but no rows of numbers.")
 
-    cells = sheet.cells[body] if body[-1] - body[0] >= len(body) else sheet.cells[body[0] : body[-1] + 1]
+    cells = sheet.cells[body[0] : body[-1] + 1]
+    if blanks := cells.height - len(body):
+        notice(f"Skipped {count(blanks, 'blank row')} within the table.")
+        cells = sheet.cells[body]
     _check_width(sheet, cells, body, start if named else None)
     header = [(cell or "") if named else "" for cell in sheet.cells.row(start)]
     used = [i for i, name in enumerate(header) if name.strip() or len(_filled_rows(cells[:, [i]]))]
@@ -129,7 +132,8 @@ def _find_top(head: list[_Row], n_numeric: int) -> tuple[int, bool]:
 
     def merit(i: int) -> tuple[int, ...]:
         row = head[i]
-        return len(set(row.words)), -len(row.numbers), len(set(row.filled)), not row.filled[0].endswith(":")
+        is_remark = row.filled[0].endswith(":") or row.filled[0].startswith("# ")
+        return len(set(row.words)), -len(row.numbers), not is_remark, len(set(row.filled))
 
     best = max(filter(may_name, range(min(len(head), first + 20))), key=merit, default=None)
     at_most_a_title = best is None or 2 * len(head[best].filled) <= len(head[first].filled)

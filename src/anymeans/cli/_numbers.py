@@ -64,9 +64,10 @@ def parse(cells: pl.Series, mark: str, markers: Sequence[str] = ()) -> tuple[np.
     """
     simple = cells if mark == "." else cells.str.replace_many([".", ","], ["x", "."])
     numbers = simple.cast(pl.Float64, strict=False)
-    values, bad = numbers.to_numpy(writable=True), np.zeros(len(cells), bool)
+    values, bad = numbers.to_numpy(), np.zeros(len(cells), bool)
     if numbers.null_count() > cells.null_count():
         at = (numbers.is_null() & cells.is_not_null()).arg_true().to_numpy()
+        values = values.copy()
         values[at], bad[at] = _parse_dressed(cells.gather(at), mark, markers)
     return values, bad
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from anymeans._store import atomic
 
@@ -16,6 +16,12 @@ class Outputs(ExitStack):
     def __init__(self, inputs: Iterable[Path | str | None]) -> None:
         super().__init__()
         self._taken = {_identity(Path(path)): "an input" for path in inputs if path}
+        self._files: list[BinaryIO] = []
+
+    def __exit__(self, *error: Any) -> bool | None:
+        for file in self._files:
+            self.callback(file.flush)  # So that a full disk shows before the first file is replaced.
+        return super().__exit__(*error)
 
     def open(self, option: str, path: Path | None, suffixes: Collection[str] = ()) -> BinaryIO | None:
         if path is None:
@@ -28,7 +34,8 @@ class Outputs(ExitStack):
         if (identity := _identity(path)) in self._taken:
             raise ValueError(f"{option} {path} would overwrite {self._taken[identity]}. Choose another name.")
         self._taken[identity] = f"the file of {option}"
-        return self.enter_context(atomic(path))
+        self._files.append(self.enter_context(atomic(path)))
+        return self._files[-1]
 
 
 def _identity(path: Path) -> object:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from warnings import catch_warnings
 
 import numpy as np
@@ -9,8 +10,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 import anymeans
 from anymeans._apply import Model
-
-MAX_PIXELS = 120_000_000
+from anymeans.cli._limits import MAX_PIXELS
 
 
 @dataclass
@@ -53,8 +53,11 @@ def open_picture(path: Path) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def quantize(image: Image.Image, k: int, seed: int = 0) -> Poster:
-    """Cluster the distinct colours, weighted by their pixels: the same problem in fewer rows."""
+def quantize(image: Image.Image, k: int, **options: Any) -> Poster:
+    """Cluster the distinct colours, weighted by their pixels: the same problem in fewer rows.
+
+    The options are those of `kmeans`.
+    """
     pixels = np.frombuffer(image.tobytes("raw", "RGBA" if image.mode == "RGBA" else "RGBX"), "<u4")
     if image.mode == "RGBA":
         pixels = np.where(
@@ -68,7 +71,7 @@ def quantize(image: Image.Image, k: int, seed: int = 0) -> Poster:
         clear = int(codes[0] == 0)
         if k == clear:
             raise ValueError("Transparency takes one colour of the palette. Give -k 2 or more.")
-        palette, labels, kernel = _reduce(colors[clear:], counts[clear:], k - clear, seed)
+        palette, labels, kernel = _reduce(colors[clear:], counts[clear:], k - clear, options)
         palette, labels = (
             np.concatenate([colors[:clear], palette]),
             np.concatenate([[0][:clear], labels + clear]),
@@ -96,12 +99,14 @@ def quantize(image: Image.Image, k: int, seed: int = 0) -> Poster:
     return Poster(poster, palette, sizes, len(colors), float(error), kernel)
 
 
-def _reduce(colors: np.ndarray, counts: np.ndarray, k: int, seed: int) -> tuple[np.ndarray, np.ndarray, str]:
+def _reduce(
+    colors: np.ndarray, counts: np.ndarray, k: int, options: dict[str, Any]
+) -> tuple[np.ndarray, np.ndarray, str]:
     """A palette for visible RGBA colours, each colour's entry, and the kernel that ran."""
     solid = colors[:, 3] == 255
     if solid.all():
         X = np.ascontiguousarray(colors[:, :3], np.float32)
-        result = anymeans.kmeans(X, k, sample_weight=counts, random_state=seed)
+        result = anymeans.kmeans(X, k, sample_weight=counts, **options)
         centers = result.centers.round()
         # Rounding moves the centres, so each colour looks again for its nearest.
         return (
@@ -111,7 +116,7 @@ def _reduce(colors: np.ndarray, counts: np.ndarray, k: int, seed: int) -> tuple[
         )
     # A colour matters as far as it shows.
     X = np.column_stack([colors[:, :3] * (colors[:, 3:] / np.float32(255)), colors[:, 3]])
-    result = anymeans.kmeans(X, k, sample_weight=counts, random_state=seed)
+    result = anymeans.kmeans(X, k, sample_weight=counts, **options)
     alpha = result.centers[:, 3:]
     palette = (
         np.column_stack([result.centers[:, :3] * 255 / alpha, alpha]).round().clip(0, 255).astype(np.uint8)

@@ -22,13 +22,13 @@ def segments(file: BinaryIO, suffix: str, rows: Rows, result: Clustering) -> Non
 
 
 def demo(file: BinaryIO, suffix: str, X: np.ndarray, melons: Clustering, photo: Image, poster: Image) -> None:
-    figure = Figure(figsize=(15, 4), layout="constrained")
+    figure = Figure(figsize=(15, 3.8), layout="constrained")
     left, middle, right = figure.subplots(1, 3, width_ratios=[1, 1.2, 1.2])
     plot.clusters(X, melons, feature_names=["density", "sugar"], ax=left)
-    left.set_title("Watermelons (Zhou Zhihua, Machine Learning)")
+    left.set_title("Watermelons (Zhou Zhihua, Machine Learning)", loc="left")
     n_colors = len(poster.getcolors() or [])
     for ax, image, title in ((middle, photo, "The photo"), (right, poster, f"{n_colors} colours")):
         ax.imshow(np.asarray(image.convert("RGB")))
-        ax.set_title(title)
+        ax.set_title(title, loc="left")
         ax.set_axis_off()
     figure.savefig(file, format=suffix[1:].lower(), dpi=110)

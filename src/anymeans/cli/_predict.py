@@ -13,13 +13,11 @@ from anymeans.cli._rows import gather
 def run(options: Namespace) -> None:
     with Outputs([options.input, options.model]) as outputs:
         output = outputs.open("-o", options.output, _write.SUFFIXES)
-        model, markers = _store.read(options.model)
-        options.missing = markers + options.missing
+        model = _store.load(options.model)
         rows = gather(options, model)
         _write.check_fits(options.output, rows)
-        X, labels = rows.X, np.empty(0, np.int32)
+        X, labels = _labels.scaled(model.features, rows.X), np.empty(0, np.int32)
         if len(X):
-            X = model.features.prepare(X) if model.features else X
             labels = _labels.assign(model, _labels.on_device(X, options.device), options.threads)
         result = _labels.relabelled(model, labels, X)
         if output:

@@ -13,7 +13,7 @@ _FORMATS = {".png": "PNG", ".gif": "GIF", ".bmp": "BMP", ".tif": "TIFF", ".tiff"
 def run(options: Namespace) -> None:
     with Outputs([options.input]) as outputs:
         output = outputs.open("-o", options.output, _FORMATS)
-        poster = quantize(open_picture(options.input), options.k, options.seed)
+        poster = quantize(open_picture(options.input), options.k, random_state=options.seed)
         if output:
             _save(poster, output, _FORMATS[options.output.suffix.lower()])
     colors = ["#" + color.tobytes().hex()[: 6 if color[3] == 255 else 8] for color in poster.palette]

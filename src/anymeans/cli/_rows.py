@@ -28,7 +28,9 @@ class Rows:
 
 
 def gather(options: Namespace, model: Clustering | None = None) -> Rows:
-    """Read the input, with the columns of `model` if there is one."""
+    """Read the input, with the columns and the markers of `model` if there is one."""
+    if model and model.features:
+        options.missing = list(dict.fromkeys([*model.features.missing, *options.missing]))
     source = read(options.input, options)
     rows = _from_table(source, options, model) if isinstance(source, Table) else _from_array(source, options)
     if model and rows.X.shape[1] != model.centers.shape[1]:

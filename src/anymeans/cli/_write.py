@@ -19,7 +19,7 @@ from anymeans.cli._table import Dialect, unique
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".npy", "-")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 # A leading zero or plus, a unit, or more digits than a float holds.
-_NOT_JUST_A_NUMBER = r"^\s*(\+|-?0\d)|[^-+\d.,eE\s]|^\D*\d{16}|\d{20}"
+_NOT_JUST_A_NUMBER = r"^\s*(\+|-?0\d)|[$€£¥₹%]|^\D*\d{16}|\d{20}"
 _TIME_FORMATS = {
     datetime.date: "yyyy-mm-dd",
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -61,12 +61,9 @@ def write(file: BinaryIO, path: Path, rows: Rows, result: Clustering, scaled: np
     ]
     header = [*((table and table.header) or names), cluster_name, distance_name]
     if suffix == ".parquet":
-        pl.DataFrame([_typed(cell, rows) for cell in cells] + added).write_parquet(file)
+        pl.DataFrame([_for_parquet(cell, rows) for cell in cells] + added).write_parquet(file)
     elif suffix == ".xlsx":
-        native = (
-            table.native.values() if table and table.native else [_typed(c, rows).to_list() for c in cells]
-        )
-        _workbook(file, header, [*native, *(column.to_list() for column in added)])
+        _workbook(file, header, [_for_workbook(c, rows) for c in cells] + [c.to_list() for c in added])
     else:
         dialect = table.dialect if table else Dialect()
         if suffix == ".tsv" or (suffix == ".csv" and dialect.delimiter in "\t "):
@@ -74,20 +71,37 @@ def write(file: BinaryIO, path: Path, rows: Rows, result: Clustering, scaled: np
         _text(file, header, pl.DataFrame(cells + added), dialect, "," in rows.marks.values())
 
 
-def _typed(cells: pl.Series, rows: Rows) -> pl.Series:
-    """A column of text with the type that it stands for, where nothing is lost by that."""
+def _values(cells: pl.Series, rows: Rows) -> np.ndarray | None:
+    """The numbers in a text file's numeric column, unless storing them as such would lose something."""
     assert rows.table
-    if rows.table.native:
+    if rows.table.typed or cells.name not in rows.marks or cells.str.contains(_NOT_JUST_A_NUMBER).any():
+        return None
+    return _numbers.parse(cells, rows.marks[cells.name])[0]
+
+
+def _for_parquet(cells: pl.Series, rows: Rows) -> pl.Series:
+    """A column gets a type if every cell has it, and otherwise stays text."""
+    if rows.table and rows.table.native:
         native = [None if cell == "" else cell for cell in rows.table.native[cells.name]]
         kinds = {float if type(cell) is int else type(cell) for cell in native if cell is not None}
         return pl.Series(cells.name, native, strict=False) if len(kinds) == 1 else cells
-    if rows.table.typed or cells.name not in rows.marks or cells.str.contains(_NOT_JUST_A_NUMBER).any():
-        return cells
-    values, bad = _numbers.parse(cells, rows.marks[cells.name])
-    if bad.any() or np.isinf(values).any() or np.isnan(values).sum() > cells.null_count():
+    values = _values(cells, rows)
+    if values is None or np.count_nonzero(~np.isfinite(values)) > cells.null_count():
         return cells
     numbers = pl.Series(cells.name, values, nan_to_null=True)
     return numbers if cells.str.contains(r"[^-\d]").any() else numbers.cast(pl.Int64)
+
+
+def _for_workbook(cells: pl.Series, rows: Rows) -> list[Any]:
+    if rows.table and rows.table.native:
+        return rows.table.native[cells.name]
+    if cells.dtype.is_decimal() and not cells.cast(pl.String).str.contains(_NOT_JUST_A_NUMBER).any():
+        return cells.cast(pl.Float64).to_list()
+    if (values := _values(cells, rows)) is None:
+        return cells.to_list()
+    return [
+        value if math.isfinite(value) else text for value, text in zip(values.tolist(), cells, strict=True)
+    ]
 
 
 def _text(
