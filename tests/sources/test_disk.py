@@ -1,6 +1,7 @@
 """Memory-mapped files."""
 
 import mmap
+import threading
 import tracemalloc
 
 import numpy as np
@@ -58,6 +59,25 @@ def test_views_and_layouts(tmp_path, order, view, metric):
     assert disk.is_mapped(X)
     options = {"metric": metric, "kernel": "tuned", "refine": False, "random_state": 0}
     assert_same_bits(anymeans.kmeans(X, 5, **options), anymeans.kmeans(np.array(X, order="C"), 5, **options))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+def test_a_long_file_is_read_ahead_in_stretches(tmp_path, monkeypatch, order, metric):
+    for name, size in {"ahead._LEAD": 2**19, "ahead._STRIDE": 2**16, "sweeper.STRETCH": 2**20}.items():
+        monkeypatch.setattr(f"anymeans._kernels.cpu.{name}", size)
+    monkeypatch.setattr("anymeans._kernels.cpu.codes.Codes.keep", lambda codes: None)
+    X = blobs(40_000, 50)
+    X[31_000] = 1e30  # makes the first pass start again
+    options = {"init": X[:9], "metric": metric, "kernel": "tuned", "max_iter": 5}
+    expected, before = anymeans.kmeans(X, 9, **options), threading.active_count()
+    file = mapped(np.asarray(X, order=order), tmp_path)
+    assert_same_bits(anymeans.kmeans(file, 9, n_threads=3, **options), expected)
+    assert threading.active_count() <= before
+    X[33_000, 4] = np.nan
+    np.save(tmp_path / "bad.npy", X)
+    with pytest.raises(ValueError, match="NaN at row 33000, column 4"):
+        anymeans.kmeans(np.load(tmp_path / "bad.npy", mmap_mode="r"), 9, **options)
 
 
 def test_a_raw_file_with_a_header_of_odd_length(tmp_path):

@@ -36,6 +36,7 @@ class Block:
     threads: int | None = None  # None: all that the process may use
     resident: bool = True  # False: on disk, so no copy may grow with the rows' width
     fitting: bool = True  # False: the centres are given, so they set the scale
+    fraction: float = 1  # of X's rows, and so of any fixed allowance of memory
 
     def __post_init__(self) -> None:
         self.n, self.d = (int(size) for size in self.X.shape)

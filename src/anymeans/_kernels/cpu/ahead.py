@@ -14,6 +14,7 @@ import numpy as np
 # In bytes: how much is touched at a time, and how far ahead.
 _STRIDE = 2**22
 _LEAD = 2**26
+STRETCH = 2**28  # how much is searched before the sums catch up
 
 
 def is_long(rows: np.ndarray) -> bool:

@@ -102,7 +102,7 @@ class Codes(Struct):
         """The bytes a row that the memory promise leaves for its code and its lower bounds."""
         block = self.block
         share = 0.7 * block.d * max(4, block.X.itemsize) if block.resident else 0
-        return share + 8 + _SLACK / block.n
+        return share + 8 + _SLACK * block.fraction / block.n
 
     def keep(self) -> None:
         """Hold the codes from the next pass on, if the memory allows."""

@@ -1,5 +1,6 @@
 """The tuned CPU kernel's face. See `Kernel` for what each method promises."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,10 @@ class CpuKernel(PortableKernel):
             self._tracker = Tracker(self._sweeper, tracked=True)
             self._sums = Ledger(self._tracker.search, len(centers))
         self._centers = centers
-        changed = self._tracker.follow(centers)
-        tally = self._sums.tally(self._sweeper.team, self.block.n if restart else changed)
+        team, streams = self._sweeper.team, self._sweeper.streams
+        # On disk the sums keep just behind the search, or they would read the file a second time.
+        changed = self._tracker.follow(centers, partial(self._sums.move_runs, team) if streams else None)
+        tally = self._sums.tally(team, self.block.n if restart else changed, moved=streams)
         if self._mirror and self._sums.rounded:
             return self._tally(self.labels(), self.block.see(centers))._replace(changed=tally.changed)
         return tally

@@ -53,12 +53,24 @@ class Ledger(Struct):
         self.peaks, self.flags = np.zeros(2 * k), np.zeros(2 * k, np.uint8)
         self.rounded = False
 
-    def tally(self, team: Team[Scratch], changed: int) -> Tally:
+    def move_runs(self, team: Team[Scratch], start: int, stop: int) -> None:
+        """Bring up to date the slabs that end within these runs of tiles."""
+        codes = self.search.codes
+        first, last = (
+            self.slabs if run * codes.run >= codes.tiles else run * codes.run // self.slab_tiles
+            for run in (start, stop)
+        )
+        self.parts = 1 << (team.size - 1).bit_length()
+        cycles = (last - first) * self.slab_tiles * self.tile * (2 * self.rows.d + 40)
+        team.run(_move_rows, self, last * self.parts, cycles, first * self.parts)
+
+    def tally(self, team: Team[Scratch], changed: int, *, moved: bool = False) -> Tally:
+        """`moved` says that `move_runs` has seen every run."""
         rows, k = self.rows, self.k
-        self.fresh = self.fresh or 2 * changed > rows.n
+        self.fresh = self.fresh or (2 * changed > rows.n and not moved)
         if self.fresh:
             self.peaks[:], self.rounded = 0, False
-        if self.fresh or changed:
+        if (self.fresh or changed) and not moved:
             self._over_slabs(team, _move_rows, rows.n if self.fresh else 2 * changed)
         self.sums, self.totals = np.empty((k, rows.d)), np.empty((4, k))
         self._over_clusters(team, _close_clusters, self.width)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from ..._core.block import Block
-from .ahead import is_long, reading_ahead
+from .ahead import STRETCH, is_long, reading_ahead
 from .codes import Codes
 from .jit import Entry
 from .processor import HAS_INT8, LANES
@@ -45,23 +45,46 @@ class Sweeper:
         return reading_ahead(self.rows.array, progress) if self.streams else nullcontext()
 
     def stream(
-        self, entry: Entry, job: Struct, tasks: int, cycles: float, first: int = 0, stop: int | None = None
+        self,
+        entry: Entry,
+        job: Struct,
+        tasks: int,
+        cycles: float,
+        first: int = 0,
+        stop: int | None = None,
+        behind: Callable[[int, int], None] | None = None,
     ) -> None:
-        """Run tasks that share out the rows in order, `cycles` being for all of them."""
+        """Run tasks that share out the rows in order, `cycles` being for all of them.
+
+        `behind(start, stop)` is told of each stretch of tasks that is done, while its rows are still cached.
+        """
         stop, team = tasks if stop is None else stop, self.team
-        team.next_task = first
-        with self.reading(lambda: team.next_task / tasks):
-            team.run(entry, job, stop, cycles * (stop - first) / tasks, first)
+        if not self.streams:
+            return team.run(entry, job, stop, cycles * (stop - first) / tasks, first)
+        step = tasks if behind is None else tasks * STRETCH // self.rows.array.nbytes + 1
+        for start in range(first, stop, step):
+            team.next_task, end = start, min(start + step, stop)
+            with self.reading(lambda: team.next_task / tasks):
+                team.run(entry, job, end, cycles * (end - start) / tasks, start)
+            if behind is not None:
+                behind(start if start > first else 0, end)
 
     def run(
-        self, entry: Entry, job: Struct, tasks: int, cycles: float, first: int = 0, stop: int | None = None
+        self,
+        entry: Entry,
+        job: Struct,
+        tasks: int,
+        cycles: float,
+        first: int = 0,
+        stop: int | None = None,
+        behind: Callable[[int, int], None] | None = None,
     ) -> int:
         """Run tasks that open tiles, `cycles` being for all of them. Returns how many labels changed."""
         codes, d = self.codes, self.rows.d
         stop = tasks if stop is None else stop
         cycles += self.rows.n * (4 if codes.ready else d + 30)
         while True:
-            self.stream(entry, job, tasks, cycles, first, stop)
+            self.stream(entry, job, tasks, cycles, first, stop, behind)
             counts = self._collect()
             if not counts[WILD]:
                 break

@@ -1,6 +1,7 @@
 """Driving the search: grouping the centres, and keeping the bounds from one assignment to the next."""
 
 import os
+from collections.abc import Callable
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Tracker:
         self.labels = search.labels[: codes.rows.n]
         self._scattered = False  # the groups no longer reflect where the centres are
 
-    def follow(self, centers: np.ndarray) -> int:
+    def follow(self, centers: np.ndarray, behind: Callable[[int, int], None] | None = None) -> int:
         """Label the rows, and count those whose label changed."""
         sweeper, search = self._sweeper, self.search
         codes, first = sweeper.codes, search.panels is None
@@ -54,8 +55,8 @@ class Tracker:
             sweeper.run(search_tiles, search, runs, cycles, stop=done)
             if sweeper.reconsider(done / runs):
                 search.panels = None
-                return self.follow(centers)
-        changed = sweeper.run(search_tiles, search, runs, cycles, first=done)
+                return self.follow(centers, behind)
+        changed = sweeper.run(search_tiles, search, runs, cycles, first=done, behind=behind)
         # Starting centres are about to move far, so they are grouped only at their second assignment.
         self._scattered = not search.panels.grouped or (2 * changed > codes.rows.n and not search.fresh)
         return changed

@@ -34,7 +34,7 @@ class Setup:
 
     def kernel(self, block: Block, blocks: float) -> Kernel:
         """The kernel that suits the whole work, which is `blocks` times this block's."""
-        return bind(block, replace(self.job, passes=self.job.passes * blocks))
+        return bind(replace(block, fraction=1 / blocks), replace(self.job, passes=self.job.passes * blocks))
 
 
 class Assignment(NamedTuple):
