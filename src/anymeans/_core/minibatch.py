@@ -1,8 +1,12 @@
-"""Mini-batch k-means (Sculley 2010): the one loop, with each assignment made on a fresh batch of rows."""
+"""Mini-batch k-means (Sculley 2010): the one loop, with each assignment made on fresh rows.
+
+As the centres settle, batches are assigned several at a time, and in the end all rows are (Newling and
+Fleuret 2016 grow their batches too). The centres barely move between such batches, and a step's fixed costs
+are paid once.
+"""
 
 import math
-from collections.abc import Iterator
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
@@ -11,12 +15,16 @@ import numpy as np
 from .arrays import Array, to_host, with_rows
 from .contract import Kernel, Source, Tally
 from .fit import Plan, fit
-from .lloyd import Descent, Record, Watcher, descend
+from .lloyd import Record, Step, Watcher, descend
 from .picking import random_rows, top_rows, uniforms
 from .stopping import Stopping
 from .update import update
 
-_FETCH = 2**21  # values to ask a distant source for at once
+_GROWTH = 4  # one more batch at a time for every four so far
+_WHOLE = 16  # once a draw is this share of X, assigning all of X, with its bounds, costs no more
+_FADING, _UNFADED = 3, 32  # a row's say falls with this power of its age, until a centre has only so many
+_ENOUGH = 4096  # rows for each centre, after which a cost that stops falling is believed
+_FALL = 1e-3  # the least that counts as an improvement
 
 
 class Memory(NamedTuple):
@@ -29,9 +37,9 @@ class Memory(NamedTuple):
 @dataclass(frozen=True)
 class Schedule:
     batch_size: int
-    steps: int
+    steps: int  # the most batches
     tol: float
-    patience: int | None
+    patience: int | None  # batches
     starved: float  # a centre with less than this share of the greatest count is moved
 
 
@@ -39,166 +47,168 @@ class Outcome(NamedTuple):
     centers: Array
     memory: Memory
     cost: float  # of all rows, estimated from the last batches
+    steps: int
     history: tuple[Record, ...]
     reason: str | None  # why it converged, if it did
 
 
-def start(source: Source, plan: Plan) -> Array:
-    """Starting centres from `plan.sample_size` random rows, or given ones if that is None."""
-    if plan.sample_size is None:
-        return source.metric.project(plan.seeding(source, plan.k, plan.rng), source.dtype)
-    plan = replace(plan, stopping=Stopping(tol=1e-2, max_iter=30 if plan.refine else 0))
-    size = cast(int, plan.sample_size)
-    rows = random_rows(source, size, plan.rng, weighted=False) if size < source.n else np.arange(0)
-    with source.subset(np.sort(rows)) if len(rows) >= plan.k else nullcontext(source) as sample:
-        return fit(sample, replace(plan, sample_size=None)).centers
-
-
-def absorb(
-    batch: Source, centers: Array, memory: Memory, starved: float, rng: np.random.Generator
-) -> tuple[Tally, Memory, float]:
-    """The running tally once `batch` is added to it, the memory to match, and the batch's cost."""
-    home, tally = batch.home, batch.assign(centers)
-    cost, k = float(to_host(tally.costs).sum()), len(memory.counts)
-    counts, unchecked = memory.counts + to_host(tally.weights), memory.unchecked + batch.n
-    # A centre that no row has reached stays where it is.
-    weights, before = (
-        (counts, memory.counts) if counts.all() else (np.where(counts, a, 1) for a in (counts, memory.counts))
-    )
-    sums = centers * home.put(before)[:, None]
-    sums += tally.sums
-    if unchecked >= 10 * k:
-        unchecked, weak = 0, counts < starved * counts.max()
-        if weak.any() and not weak.all():
-            rows = top_rows(
-                batch, min(int(weak.sum()), batch.n // 2 + 1), _bids, int(rng.integers(2**63))
-            ).rows
-            moved = np.argsort(counts, kind="stable")[: len(rows)]
-            # Counted as no weaker than the rest, they are given time to settle.
-            counts[moved] = weights[moved] = counts[~weak].min() or counts.max()
-            if len(rows):
-                sums = with_rows(sums, moved, batch.rows(rows) * home.put(weights[moved])[:, None])
-    # The update holds still a cluster that costs nothing, but one batch says too little about a cluster.
-    running = Tally(sums, home.put(weights), home.full(k, cost / k), tally.counts, batch.n)
-    return running, Memory(counts, unchecked), cost
-
-
-def _bids(kernel: Kernel, seed: int) -> Array:
-    """Scores whose highest are a draw by cost, as k-means++ would make."""
-    pull, xp = kernel.block.pull, kernel.block.place.xp
-    bids = kernel.costs() / (1e-9 - xp.log1p(-0.999999 * uniforms(kernel, seed)))
-    return bids if pull is None else bids * pull
+def start(source: Source, plan: Plan, size: int) -> Array:
+    """Starting centres from `size` random rows, where they are also refined if the plan says so."""
+    rows = np.sort(random_rows(source, size, plan.rng, weighted=False)) if size < source.n else np.arange(0)
+    with source.subset(rows) if len(rows) >= plan.k else nullcontext(source) as sample:
+        if plan.restarts == 1 and not plan.refine:
+            return source.metric.project(plan.seeding(sample, plan.k, plan.rng), source.dtype)
+        return fit(
+            sample, replace(plan, stopping=Stopping(tol=1e-2, max_iter=100 * bool(plan.refine)))
+        ).centers
 
 
 def learn_from(
     batch: Source, centers: Array, memory: Memory, starved: float, rng: np.random.Generator
 ) -> tuple[Array, Memory]:
-    """One step, on a batch that the caller chose."""
-    running, memory, _ = absorb(batch, centers, memory, starved, rng)
-    return update(batch, centers, running)[0], memory
+    """One step, on a batch that the caller chose. Each centre is the running mean of the rows it has won."""
+    running, memory = _absorb(batch, centers, memory, starved, rng)
+    return _moved(batch, centers, running), memory
 
 
 def learn(
     source: Source, centers: Array, schedule: Schedule, rng: np.random.Generator, watch: Watcher | None
 ) -> Outcome:
-    """Steps on random batches of `source`, until the cost stops falling."""
-    history: tuple[Record, ...] = ()
-    with closing(_Stream(source, centers.shape[0], schedule, rng)) as stream:
-        stopped = False
-        # A batch that moves nothing ends a descent, but proves nothing about the other rows.
-        while not (stopped or stream.reason) and len(history) < schedule.steps:
-            stopping = _WhenSettled(max_iter=schedule.steps - len(history))
-            descent: Descent = descend(cast(Source, stream), centers, stopping, watch)
-            centers, stopped = descent.centers, descent.stopped
-            history += tuple(r._replace(iteration=r.iteration + len(history)) for r in descent.history)
-            if history[-1].shift == 0:
-                stream.judge(0, descent.cost)
-        return Outcome(centers, stream.memory, stream.smoothed, history, stream.reason)
+    """Learn from random batches of `source` until the cost stops falling."""
+    stream, stopped = _Stream(source, centers, schedule, rng), False
+    history: list[Record] = []
+
+    def note(step: Step) -> bool:
+        nonlocal stopped
+        if step.shift == 0:  # the loop then assigns nothing, and ends
+            stream.draw(stream.centers)
+        stream.judge(step.shift)
+        history.append(Record(stream.applied, step.phase, step.cost, step.shift, step.changed))
+        stopped = watch is not None and watch(replace(step, iteration=stream.applied))
+        return stopped or stream.is_over
+
+    # A batch that moves nothing ends a descent, but proves nothing about the other rows.
+    while not (stopped or stream.is_over):
+        centers = descend(
+            cast(Source, stream), centers, Stopping(tol=0, max_iter=schedule.steps), note
+        ).centers
+    if stopped:
+        return Outcome(centers, stream.memory, stream.cost, stream.applied, tuple(history), None)
+    centers = _moved(source, centers, stream.running)
+    return Outcome(centers, stream.ahead, stream.cost, stream.drawn, tuple(history), stream.reason)
 
 
-class _WhenSettled(Stopping):
-    def is_met(self, source: Source, tally: Tally, shift: float, cost_before: float, cost: float) -> bool:
-        return cast(_Stream, source).judge(shift, cost)
+def _moved(source: Source, centers: Array, running: Tally) -> Array:
+    return (source.means(centers, running) or update(source, centers, running))[0]
+
+
+def _absorb(
+    batch: Source, centers: Array, memory: Memory, starved: float, rng: np.random.Generator
+) -> tuple[Tally, Memory]:
+    """The running tally once `batch` is added to it, and the memory to match."""
+    home, tally, k = batch.home, batch.assign(centers), len(memory.counts)
+    counts, unchecked = memory.counts + to_host(tally.weights), memory.unchecked + batch.n
+    unreached = counts == 0  # these stay where they are
+    weights = counts + unreached
+    sums = centers * home.put(memory.counts + unreached)[:, None]
+    sums += tally.sums
+    if unchecked >= 10 * k:
+        unchecked, weak = 0, counts < min(starved, 1) * counts.max()
+        if wanted := min(np.count_nonzero(weak), batch.n // 2):
+            rows = top_rows(batch, int(wanted), _bids, int(rng.integers(2**63))).rows
+            moved = np.argsort(counts, kind="stable")[: len(rows)]
+            # Counted as no weaker than the rest, they are given time to settle.
+            counts[moved] = weights[moved] = counts[~weak].min()
+            if len(rows):
+                sums = with_rows(sums, moved, batch.rows(rows) * home.put(weights[moved])[:, None])
+    # The update holds still a cluster that costs nothing, but one batch says too little about a cluster.
+    costs = home.full(k, float(to_host(tally.costs).sum()) / k)
+    return Tally(sums, home.put(weights), costs, tally.counts, batch.n), Memory(counts, unchecked)
+
+
+def _bids(kernel: Kernel, seed: int) -> Array:
+    """Scores whose highest are a draw by cost, as k-means++ would make."""
+    pull, xp = kernel.block.pull, kernel.block.place.xp
+    bids = kernel.costs() / (1e-6 - xp.log1p(-0.999999 * uniforms(kernel, seed)))
+    return bids if pull is None else bids * pull
 
 
 class _Stream:
-    """Stands in for a source. Each `assign` draws a batch, and returns the running tally."""
+    """Stands in for a source. It assigns fresh rows to new centres, and answers with the running tally."""
 
-    def __init__(self, source: Source, k: int, schedule: Schedule, rng: np.random.Generator) -> None:
+    def __init__(self, source: Source, centers: Array, schedule: Schedule, rng: np.random.Generator) -> None:
         self._source, self._schedule, self._rng = source, schedule, rng
-        self.home, self.metric, self.dtype, self.n = (
-            source.home,
-            source.metric,
-            source.dtype,
-            schedule.batch_size,
-        )
-        self._seeder = None if all(source.map(_pulls_evenly)) else source.seeder()
-        if self._seeder is not None and self._seeder.mass() == 0:  # no row pulls
-            self._seeder = None
+        self.n, k = schedule.batch_size, centers.shape[0]
+        # Before its first centre, a seeder draws rows by their pull.
+        seeder = None if all(source.map(_pulls_evenly)) else source.seeder()
+        self._seeder = seeder if seeder is not None and seeder.mass() > 0 else None
         self._weight = source.n if self._seeder is None else self._seeder.mass()
-        self._batches = self._draw(np.random.default_rng(rng.integers(2**63)))
-        self.memory = self._ahead = Memory(np.zeros(k))
-        self.smoothed, self._lowest, self._judged, self._idle = 0.0, math.inf, 0, 0
+        self._most = max(1, min(2**16, max(2**13, 2**24 // source.d)) // self.n)  # batches at a time
+        self._enough = min(source.n, _ENOUGH * k) / self.n
+        self.applied = self.drawn = 0  # batches behind the centres, and with those in `running`
+        self.ahead = Memory(np.zeros(k))
         self.reason: str | None = None
+        self._lowest, self._lowest_at, self._whole = math.inf, 0, False
+        self.draw(centers)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._source, name)
 
-    def close(self) -> None:
-        self._batches.close()
-
-    def _draw(self, rng: np.random.Generator) -> Any:
-        """Endless batches of rows drawn by weight, which then count once each."""
-        source, size = self._source, self.n
-        count = max(1, _FETCH // (size * source.d) if source.distant else 2**14 // size)
-        while True:
-            fractions = rng.random(count * size)
-            rows = (
-                (fractions * source.n).astype(np.int64)
-                if self._seeder is None
-                else self._seeder.draw(fractions)
-            )
-            if source.distant:
-                with source.subset(rows, np.ones(len(rows))) as fetched:
-                    yield from _cut(fetched, np.arange(len(rows)), size)
-            else:
-                yield from _cut(source, rows, size)
+    @property
+    def is_over(self) -> bool:
+        return self.reason is not None or self.drawn >= self._schedule.steps
 
     def assign(self, centers: Array) -> Tally:
-        self.memory, self._centers = self._ahead, centers
-        running, self._ahead, _ = absorb(
-            next(self._batches), centers, self.memory, self._schedule.starved, self._rng
-        )
-        return running._replace(costs=running.costs * (self._weight / self.n))
+        if centers is not self.centers:
+            self.draw(centers)
+        return self.running
 
-    def judge(self, shift: float, cost: float) -> bool:
-        """Take note of a step, and say whether it should be the last."""
-        schedule = self._schedule
-        self._judged += 1
-        rate = 1 if self._judged == 1 else min(1, 2 * self.n / (self._source.n + 1))
-        self.smoothed += rate * (cost - self.smoothed)
-        self._idle = 0 if self.smoothed < self._lowest else self._idle + 1
-        self._lowest = min(self._lowest, self.smoothed)
-        if schedule.tol and shift <= schedule.tol * self._variance(cost):
+    def draw(self, centers: Array) -> None:
+        source, left = self._source, self._schedule.steps - self.drawn
+        self._stride = self.drawn - self.applied
+        self.centers, self.memory, self.applied = centers, self.ahead, self.drawn
+        batches, epoch = min(1 + self.drawn // _GROWTH, self._most, left), source.n // self.n
+        if not self._whole and batches * self.n * _WHOLE >= source.n and left >= epoch:
+            self._whole, self._lowest = True, math.inf  # an estimate is no bar for a true cost
+        self.drawn += min(epoch, left) if self._whole else batches
+        if self._whole:
+            self.running = source.assign(centers)
+            self.ahead = Memory(np.array(to_host(self.running.weights)))
+        else:
+            self._sample(batches * self.n)
+        self.cost = float(to_host(self.running.costs).sum())
+
+    def _sample(self, count: int) -> None:
+        """Rows are drawn by weight, and then count once each."""
+        source, seeder, fractions = self._source, self._seeder, np.sort(self._rng.random(count))
+        rows = (fractions * source.n).astype(np.int64) if seeder is None else seeder.draw(fractions)
+        counts, unchecked = self.memory
+        counts = np.maximum(counts * (self.applied / self.drawn) ** _FADING, np.minimum(counts, _UNFADED))
+        # A centre that is moved late has no time to settle.
+        starved = self._schedule.starved if 2 * self.drawn < min(self._enough, self._schedule.steps) else 0
+        with source.subset(rows, np.ones(count)) as batch:
+            running, self.ahead = _absorb(batch, self.centers, Memory(counts, unchecked), starved, self._rng)
+        self.running = running._replace(costs=running.costs * (self._weight / count))
+
+    def judge(self, shift: float) -> None:
+        """Take note of the movement that led to the last draw, and of its cost."""
+        tol, patience = self._schedule.tol, self._schedule.patience
+        if self.cost < self._lowest * (1 - _FALL):
+            self._lowest, self._lowest_at = self.cost, self.drawn
+        idle = self.drawn - self._lowest_at if self.drawn >= self._enough else 0
+        if tol and shift <= tol * self._stride * self._variance():
             self.reason = "small centers change"
-        elif schedule.patience is not None and self._idle >= schedule.patience:
+        elif patience is not None and idle >= max(1, patience):
             self.reason = "lack of improvement in inertia"
-        return self.reason is not None
 
-    def _variance(self, cost: float) -> float:
+    def _variance(self) -> float:
         """Of the rows, for each feature: the spread within clusters and the spread between them."""
-        xp, shares = self.home.xp, self.home.put(self.memory.counts / (self.memory.counts.sum() or 1))
-        centers = xp.astype(self._centers, xp.float64)
+        home, counts = self._source.home, self.ahead.counts
+        xp, shares = home.xp, home.put(counts / (counts.sum() or 1))
+        centers = xp.astype(self.centers, xp.float64)
         between = float(xp.sum(shares * xp.sum((centers - shares @ centers) ** 2, axis=1)))
-        return self.metric.variance(cost / self._weight, self.d) + between / self.d
+        return float(self.metric.variance(self.cost / self._weight, self.d) + between / self.d)
 
 
 def _pulls_evenly(kernel: Kernel) -> bool:
     return kernel.block.pull is None
-
-
-def _cut(source: Source, rows: np.ndarray, size: int) -> Iterator[Source]:
-    ones = np.ones(size)
-    for indices in rows.reshape(-1, size):
-        with source.subset(indices, ones) as batch:
-            yield batch

@@ -10,14 +10,14 @@ from typing import Any, Self
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.contract import Source
+from .._core.contract import Kernel, Source
 from .._core.lloyd import Descent, Step
 from .._core.minibatch import Memory, Schedule, learn, learn_from, start
 from .._functions import warn_if_restarts_are_idle
 from .._options import Options, generator, one_of, whole
 from .._progress import watching
 from .._result import clustering_of
-from .._sources import open_source
+from .._sources import Request, open_source
 from .._sources.inputs import as_centers
 from .base import CenterEstimator
 
@@ -32,13 +32,13 @@ class MiniBatchKMeans(CenterEstimator):
     max_iter : int
         The most passes over X, counted in rows drawn.
     batch_size : int
-        Rows in each step of `fit`.
+        Rows in each step of `fit`, which takes several steps at a time as the centres settle.
     compute_labels : bool
         Whether to end by labelling every row. If not, `inertia_` is estimated from the last batches.
     tol : float
         Stop once a step's summed squared movement is at most `tol` times X's mean variance per feature.
     max_no_improvement : int or None
-        Stop once the smoothed cost has not fallen for this many steps.
+        Stop once the cost has not fallen by a thousandth for this many steps.
     init_size : int, optional
         Rows to choose the starting centres from. By default three batches, or `3 * n_clusters` if too few.
     n_init : "auto" or int
@@ -47,16 +47,17 @@ class MiniBatchKMeans(CenterEstimator):
         A centre that has drawn less than this share of the busiest one's weight is moved to a costly row.
     metric : "euclidean" or "cosine"
     refine : "auto", True, False or "thorough"
-        Whether to improve the starting centres on the `init_size` rows. "auto" does unless `init` is an array.
+        Whether to refine the starting centres on the `init_size` rows. "auto" does if those are at least 16
+        for each centre and at most a 32nd of X, unless `init` is an array.
     callback : callable, optional
-        Called with each of `fit`'s steps, whose `cost` is estimated from one batch. True stops the fit.
+        Called each time `fit` moves the centres. `iteration` counts batches, and `cost` is an estimate.
 
     Attributes
     ----------
     cluster_centers_, labels_, inertia_, n_iter_, n_steps_, n_features_in_, feature_names_in_
         As in scikit-learn. Arrays are in X's library and on its device.
     cluster_sizes_, cluster_inertia_, converged_, history_, kernel_
-        As in `Clustering`, with one record for each of `fit`'s steps.
+        As in `Clustering`, with one record for each call of the callback.
 
     Examples
     --------
@@ -111,7 +112,7 @@ class MiniBatchKMeans(CenterEstimator):
         rng = generator(self._seed())
         options = self._options(sample_weight, rng)
         callback = self._report if self.verbose else self.callback
-        with open_source(X, options.request()) as source, watching(callback, self.progress) as watch:
+        with open_source(X, _request(options, 30)) as source, watching(callback, self.progress) as watch:
             size = min(int(self.batch_size), source.n)
             schedule = Schedule(
                 size,
@@ -122,7 +123,7 @@ class MiniBatchKMeans(CenterEstimator):
             )
             outcome = learn(source, self._start(source, options), schedule, rng, watch)
             self._finish(source, outcome.centers, outcome.memory, rng, X)
-            self.n_steps_ = len(outcome.history)
+            self.n_steps_ = outcome.steps
             self.n_iter_ = -(-self.n_steps_ * size // source.n)
         self.history_, self.converged_ = outcome.history, outcome.reason is not None
         if not self.compute_labels:
@@ -139,7 +140,7 @@ class MiniBatchKMeans(CenterEstimator):
         options = self._options(sample_weight, rng)
         if not fresh:
             self._model(X)
-        with open_source(X, options.request()) as source:
+        with open_source(X, _request(options, 1)) as source:
             if fresh:
                 centers = self._start(source, options)
             else:
@@ -179,8 +180,11 @@ class MiniBatchKMeans(CenterEstimator):
         warn_if_restarts_are_idle(options)
         self._init_size = int(min(size, source.n))
         self._n_init = min(plan.restarts, 3) if self.n_init == "auto" else plan.restarts
-        sample_size = None if options.starts_from_array and not plan.refine else self._init_size
-        return start(source, replace(plan, restarts=self._n_init, sample_size=sample_size))
+        plan = replace(plan, restarts=self._n_init)
+        if self.refine == "auto":
+            # Refining takes about as long as a pass over 32 such samples, and needs rows to tell clusters by.
+            plan = replace(plan, refine=plan.refine and 16 * k <= size <= source.n / 32)
+        return start(source, plan, source.n if options.starts_from_array and not plan.refine else size)
 
     def _finish(
         self, source: Source, centers: Array, memory: Memory, rng: np.random.Generator, named: Any
@@ -211,5 +215,10 @@ _SHARED = (
 )
 
 
-def _check_values(kernel: Any) -> float:
-    return float(kernel.block.peak)
+def _request(options: Options, passes: int) -> Request:
+    request = options.request()
+    return replace(request, job=replace(request.job, passes=passes))
+
+
+def _check_values(kernel: Kernel) -> float:
+    return kernel.block.peak
