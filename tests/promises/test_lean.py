@@ -13,7 +13,9 @@ FIXED = 16 * 2**20
 
 
 @pytest.fixture(params=["portable", "tuned"])
-def kernel(request):
+def kernel(request, monkeypatch):
+    for module in ("codes", "medians"):
+        monkeypatch.setattr(f"anymeans._kernels.cpu.{module}.SLACK", FIXED // 4)
     return request.param
 
 

@@ -40,7 +40,7 @@ FLOOR = 2.0**-40  # part of every error, so that underflow needs no other care
 _RANGE = 2.0**100  # of a squared norm
 _LONGEST_CODE = 32700.0  # keeps every column in an int16, and every dot product in an int32
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's low bits
-_SLACK = 24 * 2**20  # bytes, of the fixed part of the memory promise
+SLACK = 32 * 2**20  # bytes, of the fixed part of the memory promise
 
 
 class Code(NamedTuple):
@@ -97,24 +97,27 @@ class Codes(Struct):
         self.kept = self.ready = False
         self.words = self.stats = None
 
-    @property
-    def room(self) -> float:
-        """The bytes a row that the memory promise leaves for its code and its lower bounds."""
+    def room(self, share: float) -> float:
+        """The bytes a row left for its code and its lower bounds, within this share of the rows' own size."""
         block = self.block
-        share = 0.7 * block.d * max(4, block.X.itemsize) if block.resident else 0
-        return share + 8 + _SLACK * block.fraction / block.n
+        return share * block.resident * block.d * max(4, block.X.itemsize) + 8 + SLACK / block.n
 
     def keep(self) -> None:
         """Hold the codes from the next pass on, if the memory allows."""
-        if not self.kept and 4 * self.width + (4 if self.block.resident else 8) <= self.room:
+        if not self.kept and 4 * self.width + (4 if self.block.resident else 8) <= self.room(0.5):
             self.words = aligned(self.tiles * (self.tile * self.width + STEP), np.int32, zeroed=False)
             self.stats = aligned(3 * self.tiles * (self.tile + STEP), np.float32)
             self.kept = True
 
+    def make_room(self, size: int) -> None:
+        """Let the codes go, to be made again, if `size` more bytes a row would break the memory promise."""
+        if self.kept and 4 * self.width + 4 + size > self.room(0.5):
+            self.use(self.kind)
+
 
 @inline
 def encode(codes: Codes, scratch: Scratch, count: int, bias: int, out: Code) -> None:
-    """Encode the first `count` rows of `scratch.rows`. Up to 64 bytes past the end of each output are lost."""
+    """Encode the first `count` rows of `scratch.rows`. Each output needs 64 bytes to spare."""
     if codes.rows.manhattan:
         _as_floats(codes, scratch, count, out)
     else:

@@ -19,7 +19,7 @@ from numba.core.compiler_machinery import register_pass
 from numba.core.typed_passes import NativeLowering
 from numba.extending import intrinsic
 
-from .structs import I64, Struct, numba_type
+from .structs import numba_type
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -103,10 +103,11 @@ class _Cache(FunctionCache):
 class Entry:
     """A function that Python calls without the GIL. Its annotations give its argument types."""
 
-    def __init__(self, function: Callable[..., Any], annotations: list[Any] | None = None) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        given = annotations or [p.annotation for p in inspect.signature(function).parameters.values()]
-        self._signature = tuple(numba_type(annotation) for annotation in given)
+        self._signature = tuple(
+            numba_type(p.annotation) for p in inspect.signature(function).parameters.values()
+        )
 
     @cached_property
     def _compiled(self) -> Any:
@@ -146,30 +147,6 @@ def call_address(_: Any, address: Any, arguments: Any) -> Any:
     return types.none(types.int64, types.Tuple([types.unliteral(kind) for kind in arguments])), emit
 
 
-class Queue(Struct):
-    state: I64  # the next task, and the one past the last
-
-
-@intrinsic
-def _next(_: Any, counter: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", args[0], ir.IntType(64)(1), "seq_cst")
-
-    return types.int64(counter), emit
-
-
 def task(function: Callable[[Any, Any, int], None]) -> Entry:
-    """Make `function(job, scratch, index)` into an entry that `Team.run` spreads over threads."""
-    body = routine(function)
-
-    @renamed(f"{function.__module__.rpartition('.')[2]}_{function.__name__}_task")
-    def claim(job: Any, scratch: Any, queue: Queue, quota: int) -> bool:
-        for _ in range(quota):
-            index = _next(queue.state)
-            if index >= queue.state[1]:
-                return False
-            body(job, scratch, index)
-        return True
-
-    job, scratch, _ = (p.annotation for p in inspect.signature(function).parameters.values())
-    return Entry(claim, [job, scratch, Queue, int])
+    """Mark `function(job, scratch, index)`, which `Team.run` spreads over threads."""
+    return Entry(function)

@@ -21,6 +21,7 @@ from .tracker import Tracker
 
 # With more columns, a matrix product is the quicker way to all the distances.
 _DIRECT_COLUMNS = 96
+_WORKING_BYTES = 20  # a row, for its costs and what the caller makes of them
 
 
 class CpuKernel(PortableKernel):
@@ -40,15 +41,15 @@ class CpuKernel(PortableKernel):
         restart = self._tracker is None or len(self._centers) != len(centers)
         if restart:
             self._tracker = self._sums = None  # let go before allocating
-            self._sweeper.codes.keep()
             self._tracker = Tracker(self._sweeper, tracked=True)
-            self._sums = Ledger(self._tracker.search, len(centers))
+            self._sums = Ledger(self._tracker.search, len(centers), watchful=self._mirror)
         self._centers = centers
+        self._sweeper.codes.keep()
         team, streams = self._sweeper.team, self._sweeper.streams
         # On disk the sums keep just behind the search, or they would read the file a second time.
         changed = self._tracker.follow(centers, partial(self._sums.move_runs, team) if streams else None)
         tally = self._sums.tally(team, self.block.n if restart else changed, moved=streams)
-        if self._mirror and self._sums.rounded:
+        if self._sums.rounded:
             return self._tally(self.labels(), self.block.see(centers))._replace(changed=tally.changed)
         return tally
 
@@ -69,9 +70,11 @@ class CpuKernel(PortableKernel):
         return tracker.labels
 
     def costs(self) -> Array:
+        self._sweeper.codes.make_room(_WORKING_BYTES)
         return self._costs_to(self._tracker.labels)
 
     def runner_up(self) -> tuple[Array, Array]:
+        self._sweeper.codes.make_room(_WORKING_BYTES)
         tracker = Tracker(self._sweeper, tracked=False, barred=self._tracker.search.labels)
         tracker.follow(self._centers)
         return tracker.labels, self._costs_to(tracker.labels)
@@ -95,6 +98,8 @@ class CpuKernel(PortableKernel):
         return all_distances(self._sweeper, block.see(centers), np.dtype(dtype))
 
     def seeder(self) -> Seeder:
+        if self._tracker is not None:
+            self._tracker.forget()
         return CpuSeeder(self._sweeper)
 
     def close(self) -> None:

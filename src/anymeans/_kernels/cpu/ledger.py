@@ -17,7 +17,7 @@ from .structs import F64, U8, Struct, aligned
 from .team import Team
 from .vectors import bits, load, prefetch, prefetch_span, splat, store
 
-# A sum that was ever rounded is rebuilt once it falls this far below its peak, as when an outlier leaves.
+# The sums are rebuilt once one falls this far below its peak, as when an outlier leaves.
 _FADED = 2.0**-45
 _CLUSTERS_A_TASK = 16
 
@@ -27,6 +27,7 @@ class Ledger(Struct):
     k: int
     tile: int
     search: Search  # its labels, moves and centres
+    watchful: bool  # note in `rounded` whether any sum has been inexact
     fresh: bool  # the table is to be built from every row
     # Tasks never share a sum: each has a slab of the rows, and the clusters in one part.
     slabs: int
@@ -40,7 +41,7 @@ class Ledger(Struct):
     sums: F64
     totals: F64  # (4, k): weights, costs, counts, blank rows' weight
 
-    def __init__(self, search: Search, k: int) -> None:
+    def __init__(self, search: Search, k: int, *, watchful: bool) -> None:
         rows, tile = search.codes.rows, search.codes.tile
         width, tiles = (rows.d + 4 + 7) // 8 * 8, -(-rows.n // tile)
         slabs = max(1, min(32, rows.n // (256 * k), rows.n * rows.d // 50_000, 2**19 // (k * width)))
@@ -51,7 +52,7 @@ class Ledger(Struct):
         self.table = aligned(self.slabs * k * 2 * width, np.float64, zeroed=False)
         self.direct = aligned(self.slabs * k * 16, np.float64)
         self.peaks, self.flags = np.zeros(2 * k), np.zeros(2 * k, np.uint8)
-        self.rounded = False
+        self.watchful, self.rounded = watchful, False
 
     def move_runs(self, team: Team[Scratch], start: int, stop: int) -> None:
         """Bring up to date the slabs that end within these runs of tiles."""
@@ -78,9 +79,9 @@ class Ledger(Struct):
         if 1 in flags[:k]:
             self._over_slabs(team, _add_gaps, rows.n // 8 + rows.n * flags[:k].count(1) // k)
             self._over_clusters(team, _close_gaps, 8)
-        for scratch in team.scratches:
+        for scratch in team.scratches if self.watchful else ():
             self.rounded, scratch.counts[ROUNDED] = self.rounded or bool(scratch.counts[ROUNDED]), 0
-        self.fresh = self.rounded and 1 in flags[k:]
+        self.fresh = 1 in flags[k:]
         if self.fresh:
             return self.tally(team, changed)
         totals = self.totals
@@ -97,20 +98,18 @@ class Ledger(Struct):
 
 
 @inline
-def _add(scratch: Scratch, pair: F64, values: F64, sign: float, width: int) -> None:
+def _add(ledger: Ledger, scratch: Scratch, pair: F64, values: F64, sign: float, width: int) -> None:
     """Add to a pair of sums, by Knuth's error-free addition."""
-    rounded = 0
     for f in range(0, width, 8):
         value, high, low = load(values + f, 8) * sign, load(pair + f, 8), load(pair + (width + f), 8)
         grown = high + value
         seen = grown - high
         error = (high - (grown - seen)) + (value - seen)
         rest = low + error
-        rounded |= bits((rest - low != error) | (rest - error != low))
         store(pair + f, grown)
         store(pair + (width + f), rest)
-    if rounded:
-        scratch.counts[ROUNDED] = 1
+        if ledger.watchful and bits((rest - low != error) | (rest - error != low)):
+            scratch.counts[ROUNDED] = 1
 
 
 @inline
@@ -175,9 +174,9 @@ def _move_listed(ledger: Ledger, scratch: Scratch, table: F64, part: int, start:
         for i in range(batch):
             values, new = scratch.values + i * rows.pitch, ledger.search.labels[start + picks[i]]
             if new & (ledger.parts - 1) == part:
-                _add(scratch, table + 2 * new * width, values, 1.0, width)
+                _add(ledger, scratch, table + 2 * new * width, values, 1.0, width)
             if olds[i] >= 0:
-                _add(scratch, table + 2 * olds[i] * width, values, -1.0, width)
+                _add(ledger, scratch, table + 2 * olds[i] * width, values, -1.0, width)
 
 
 @routine
@@ -189,7 +188,7 @@ def _merged(ledger: Ledger, scratch: Scratch, table: F64, width: int, j: int) ->
             store(out + f, load(pair + f, 8))
         for slab in range(1, ledger.slabs):
             for half in range(2):
-                _add(scratch, out, pair + (2 * slab * ledger.k + half) * width, 1.0, width)
+                _add(ledger, scratch, out, pair + (2 * slab * ledger.k + half) * width, 1.0, width)
         pair = out
     for f in range(0, width, 8):
         store(out + f, load(pair + f, 8) + load(pair + (width + f), 8))
@@ -242,7 +241,14 @@ def _add_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
                 j = labels[picks[i]]
                 value = gap(rows, scratch.rows + i * rows.pitch, ledger.search.panels.exact + j * rows.pitch)
                 store(scratch.pair, splat(value, float64, 8))
-                _add(scratch, table + 16 * j, scratch.pair, _pull(rows, scratch, start + picks[i], i)[0], 8)
+                _add(
+                    ledger,
+                    scratch,
+                    table + 16 * j,
+                    scratch.pair,
+                    _pull(rows, scratch, start + picks[i], i)[0],
+                    8,
+                )
 
 
 @task

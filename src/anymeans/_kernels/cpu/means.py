@@ -1,4 +1,4 @@
-"""The usual update in one parallel pass. With many wide centres, NumPy's temporaries would hold up the threads."""
+"""The usual update in one parallel pass. With many wide centres, NumPy would hold up the threads."""
 
 import numpy as np
 from numba import float32, float64

@@ -9,6 +9,7 @@ from numba import float64
 from ..._core.block import Block
 from ..cores import default_threads
 from ..portable.medians import TIE
+from .codes import SLACK
 from .jit import Entry, call_address, inline, task
 from .rows import Rows
 from .structs import F64, I32, I64, U16, Struct, aligned
@@ -63,7 +64,7 @@ def cluster_medians(block: Block, labels: np.ndarray, k: int) -> np.ndarray:
     _sort_members.call(job.address)
 
     longest = int(np.diff(job.edges[: k + 1]).max()) + 24
-    room = (2**21 + n * (d // 4 + 1)) // longest  # in columns, for all the threads together
+    room = (SLACK // 16 + n * (d // 8 + 1)) // longest  # in columns, for all the threads together
     threads = max(1, min(block.threads or default_threads(), room // (1 + 2 * weighted)))
     width = max(1, min(_COLUMNS, d, room // threads - 2 * weighted))
     job.strip = Rows(block.X[:, :width], "manhattan", block.weights)

@@ -12,13 +12,13 @@ from llvmlite import ir
 
 from ..._core.block import Block
 from ..._core.metrics import Metric
-from .jit import inline, task
+from .jit import task
 from .processor import LANES
+from .strips import STRIP, strip_gaps
 from .structs import F64, I64, Struct, aligned
 from .team import Team
-from .vectors import Vec, absolute, load, multiply_add, primitive, shuffle, splat, sqrt, store
+from .vectors import Vec, load, primitive, shuffle, splat, sqrt, store
 
-STRIP = 2 * LANES  # four registers of float64
 _STRIPS_A_TASK = 8
 
 
@@ -39,22 +39,6 @@ class Meeting(Struct):
 
 class Nothing(Struct):
     unused: int
-
-
-@inline
-def _distances(strip: F64, first: F64, second: F64, d: int, manhattan: bool) -> tuple[Vec, Vec]:
-    """To two rows at once, which halves the loads and hides the additions' latency."""
-    one = two = splat(0.0, np.float64, STRIP)
-    if manhattan:
-        for f in range(d):
-            values = load(strip + f * STRIP, STRIP)
-            one, two = one + absolute(values - first[f]), two + absolute(values - second[f])
-        return one, two
-    for f in range(d):
-        values = load(strip + f * STRIP, STRIP)
-        a, b = values - first[f], values - second[f]
-        one, two = multiply_add(a, a, one), multiply_add(b, b, two)
-    return sqrt(one), sqrt(two)
 
 
 @primitive
@@ -80,7 +64,9 @@ def _meet(job: Meeting, _: Nothing, index: int) -> None:
             sums, stop = splat(0.0, np.float64, STRIP), job.edges[cluster + 1]
             for j in range(job.edges[cluster], stop, 2):
                 following = min(j + 1, stop - 1)
-                one, two = _distances(strip, job.others + j * d, job.others + following * d, d, job.manhattan)
+                one, two = strip_gaps(strip, job.others + j * d, job.others + following * d, d, job.manhattan)
+                if not job.manhattan:
+                    one, two = sqrt(one), sqrt(two)
                 sums += one
                 backward[j] += _across(one * filled)
                 if following > j:

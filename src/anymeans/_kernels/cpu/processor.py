@@ -23,6 +23,8 @@ else:
     NAME, LANES, _PAIRS = "NEON" if "neon" in _FEATURES else "128-bit vectors", 4, ""
     _QUADS = "aarch64.neon.sdot.v4i32.v16i8" if "dotprod" in _FEATURES else ""
 
+_IS_X86 = cpu_target.target_context.codegen().magic_tuple()[0].startswith("x86")
+SPINS = 8000 if _IS_X86 else 200_000  # calls of `relax` in about a tenth of a millisecond
 HAS_INT8 = bool(_QUADS)
 # Words of a row that one load spreads over the lanes. Two halve the loads, but need 16 registers for sums.
 INT8_SPAN = 1 if NAME == "AVX2" else 2
@@ -95,3 +97,9 @@ def two_least(first: Any, second: Any) -> Any:
         return c.make_tuple(b, types.UniTuple(kind, 2), [low, high])
 
     return types.UniTuple(kind, 2), emit
+
+
+@primitive
+def relax() -> Any:
+    """Tell the processor that this loop is only waiting."""
+    return types.none, lambda c, b: llvm(b, "x86.sse2.pause", ir.VoidType()) if _IS_X86 else None

@@ -222,7 +222,7 @@ def read_rows(rows: Rows, start: int, picks: U16, count: int, out: F64, blank: U
 
 @inline
 def read_batch(rows: Rows, start: int, picks: U16, first: int, listed: int, out: F64, blank: U8) -> int:
-    """Read the batch at `first` of `listed` picks, and have memory send the next meanwhile. Returns its size."""
+    """Read the batch at `first` of `listed` picks, and send for the next. Returns its size."""
     stop = min(first + rows.batch, listed)
     _send_for(rows, start, picks, stop if first else 0, min(stop + rows.batch, listed))
     read_rows(rows, start, picks + first, stop - first, out, blank)

@@ -151,7 +151,7 @@ def _scan(
         if panels.groups == 1 and search.tracked:
             fetched = _look_ahead(search, code, start, fetched, picks[i + size - 1] + 1)
         rows = (code.words, code.scale, code.norm, search.barred + start, picks + i, size)
-        call_address(panels.least_keys, (panels, group) + rows + (firsts + i,))
+        call_address(panels.least_keys, (panels, group, *rows, firsts + i))
 
     if own:
         for i in range(listed):

@@ -12,7 +12,7 @@ STRIP = 2 * LANES  # four registers of float64
 
 @inline
 def strip_gaps(strip: F64, first: F64, second: F64, d: int, manhattan: bool) -> tuple[Vec, Vec]:
-    """From a (d, STRIP) strip to two rows at once, which halves the loads and hides the additions' latency."""
+    """From a (d, STRIP) strip to two rows at once, which halves the loads and hides their latency."""
     one = two = splat(0, float64, STRIP)
     if manhattan:
         for f in range(d):

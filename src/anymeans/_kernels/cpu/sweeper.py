@@ -1,6 +1,5 @@
 """Passes over a block's tiles, and the choice of code that follows from the work they count."""
 
-import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -15,10 +14,8 @@ from .scratch import CHANGED, DOTS, GAPS, MOST_ROWS, REREAD, STEP, WILD, Scratch
 from .structs import Struct
 from .team import Team
 
-_NARROW_FROM = int(
-    os.environ.get("NARROW", 48)
-)  # columns; with fewer, int8 saves less than its rereading costs
-_TILE_VALUES = int(os.environ.get("TB", 2**19))  # a tile's codes should stay in the second-level cache
+_NARROW_FROM = 48  # columns; with fewer, int8 saves less than its rereading costs
+_TILE_VALUES = 2**19  # a tile's codes should stay in the second-level cache
 
 
 class Sweeper:
@@ -63,8 +60,8 @@ class Sweeper:
             return team.run(entry, job, stop, cycles * (stop - first) / tasks, first)
         step = tasks if behind is None else tasks * STRETCH // self.rows.array.nbytes + 1
         for start in range(first, stop, step):
-            team.next_task, end = start, min(start + step, stop)
-            with self.reading(lambda: team.next_task / tasks):
+            end = min(start + step, stop)
+            with self.reading(lambda start=start: max(start, team.next_task) / tasks):  # type: ignore[misc]
                 team.run(entry, job, end, cycles * (end - start) / tasks, start)
             if behind is not None:
                 behind(start if start > first else 0, end)

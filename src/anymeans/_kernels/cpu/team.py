@@ -1,21 +1,38 @@
-"""The threads of one kernel. They end with it, so none outlives a call or is missed after a fork."""
+"""The threads of one kernel. They end with it, so none outlives a call or is missed after a fork.
 
+An iteration is several short phases. Waking a sleeping thread would take as long as one of them, so helpers
+watch a shared board for a moment, without the GIL, before they go to sleep.
+"""
+
+import threading
+import time
+import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
 from ..cores import default_threads
-from .jit import Entry, Queue
-from .structs import Struct, aligned
+from .jit import Entry, call_address, inline
+from .processor import SPINS, relax
+from .structs import I64, Struct, aligned
+from .vectors import at_address, primitive
 
 S = TypeVar("S", bound=Struct)
 
-# In cycles: the least work worth waking a thread for, and the most between two chances to see Ctrl-C.
-_WORTH_A_THREAD = 200_000
+# In cycles: the least work worth a second thread, and the most between two chances to see Ctrl-C.
+_WORTH_A_THREAD = 100_000
 _BETWEEN_SIGNALS = 20_000_000
+
+# The board's slots: (last task + 1) << 32 | next task; tasks in hand; what to call; whether to go home.
+_TASKS, _BUSY, _FUNCTION, _JOB, _CLOSED = 0, 8, 16, 17, 18
+
+
+class _Board(Struct):
+    slots: I64
 
 
 class Team(Generic[S]):
@@ -24,8 +41,9 @@ class Team(Generic[S]):
     def __init__(self, threads: int | None, make_scratch: Callable[[], S]) -> None:
         self._threads, self._make_scratch = threads, make_scratch
         self.scratches: list[S] = []
-        self._queue = Queue(state=aligned(2, np.int64))
-        self._pool: ThreadPoolExecutor | None = None
+        self._board = _Board(slots=aligned(24, np.int64))
+        self._helpers: list[tuple[threading.Thread, threading.Lock]] = []
+        weakref.finalize(self, _dismiss, self._board, self._helpers)
 
     @cached_property
     def size(self) -> int:
@@ -33,45 +51,120 @@ class Team(Generic[S]):
 
     @property
     def next_task(self) -> int:
-        return int(self._queue.state[0])
-
-    @next_task.setter
-    def next_task(self, task: int) -> None:
-        self._queue.state[0] = task
+        """For another thread to watch the progress of `run`. Zero between runs."""
+        return int(self._board.slots[_TASKS]) & 0xFFFFFFFF
 
     def hands(self, cycles: float) -> int:
         """How many threads this much work would get."""
-        return 1 if cycles < 2 * _WORTH_A_THREAD else min(self.size, int(cycles // _WORTH_A_THREAD))
+        return 1 if cycles < _WORTH_A_THREAD else min(self.size, 1 + int(cycles // _WORTH_A_THREAD))
 
     def run(self, entry: Entry, job: Struct, count: int, cycles: float, first: int = 0) -> None:
         """Run tasks `first` to `count`, taken in order. `cycles` is a rough cost for all of them together."""
-        call, queue = entry.call, self._queue
+        function, lead, board = entry.address, _lead.call, self._board
         hands = max(1, min(self.hands(cycles), count - first))
         while len(self.scratches) < hands:
-            self.scratches.append(self._make_scratch())
-        queue.state[0], queue.state[1] = first, count
+            self._hire()
+        scratch, tasks = self.scratches[0].address, count << 32 | first
         quota = int((count - first) * _BETWEEN_SIGNALS // (cycles + 1)) + 1
-
-        def work(scratch: S) -> None:
-            while call(job.address, scratch.address, queue.address, quota):
-                pass
-
-        if hands == 1:
-            return work(self.scratches[0])
-        if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.size - 1, "anymeans")
-        others = []
         try:
-            for scratch in self.scratches[1:hands]:
-                others.append(self._pool.submit(work, scratch))
-            work(self.scratches[0])
-        except BaseException:
-            queue.state[1] = 0
-            raise
+            lead(board.address, scratch, function, job.address, tasks, 0)
+            for _, bell in self._helpers[: hands - 1]:
+                _ring(bell)
+            while lead(board.address, scratch, 0, 0, 0, quota):
+                pass
         finally:
-            wait([other for other in others if not other.cancel()])
+            # Whatever happened, no helper may still be writing when the caller moves on.
+            board.slots[_TASKS] = 0
+            while board.slots[_BUSY]:
+                time.sleep(2e-5)
+                lead(board.address, scratch, 0, 0, 0, 1)
+
+    def _hire(self) -> None:
+        scratch = self._make_scratch()
+        if self.scratches:
+            bell = threading.Lock()
+            arguments = (_serve.call, self._board, scratch, bell)
+            helper = threading.Thread(target=_help, args=arguments, name="anymeans", daemon=True)
+            self._board.slots[_CLOSED] = 0
+            helper.start()
+            self._helpers.append((helper, bell))
+        self.scratches.append(scratch)
 
     def close(self) -> None:
-        if self._pool is not None:
-            self._pool.shutdown()
-        self._pool, self.scratches = None, []
+        for helper in _dismiss(self._board, self._helpers):
+            helper.join()
+        self.scratches = []
+
+
+def _ring(bell: threading.Lock) -> None:
+    if bell.locked():
+        bell.release()
+
+
+def _help(serve: Callable[..., None], board: _Board, scratch: Struct, bell: threading.Lock) -> None:
+    while bell.acquire() and not board.slots[_CLOSED]:
+        serve(board.address, scratch.address)
+
+
+def _dismiss(board: _Board, helpers: list[tuple[threading.Thread, threading.Lock]]) -> list[threading.Thread]:
+    board.slots[_CLOSED] = 1
+    for _, bell in helpers:
+        _ring(bell)
+    threads = [helper for helper, _ in helpers]
+    helpers.clear()
+    return threads
+
+
+@primitive
+def _read(slot: Any) -> Any:
+    return types.int64, lambda c, b, at: b.load_atomic(at, "seq_cst", 8, typ=ir.IntType(64))
+
+
+@primitive
+def _add(slot: Any, amount: Any) -> Any:
+    return types.int64, lambda c, b, at, value: b.atomic_rmw("add", at, value, "seq_cst")
+
+
+@primitive
+def _swap_if(slot: Any, old: Any, new: Any) -> Any:
+    return types.boolean, lambda c, b, at, *values: b.extract_value(b.cmpxchg(at, *values, "seq_cst"), 1)
+
+
+@inline
+def _take_task(slots: I64, scratch: int) -> bool:
+    """Try to run one task. False if none is left."""
+    tasks = _read(slots + _TASKS)
+    index = tasks & 0xFFFFFFFF
+    if index >= tasks >> 32:
+        return False
+    _add(slots + _BUSY, 1)
+    if _swap_if(slots + _TASKS, tasks, tasks + 1):
+        job = at_address(_read(slots + _JOB))
+        call_address(_read(slots + _FUNCTION), (job, at_address(scratch), index))
+    _add(slots + _BUSY, -1)
+    return True
+
+
+@Entry
+def _serve(board: _Board, scratch: int) -> None:
+    idle = 0
+    while idle < SPINS and not _read(board.slots + _CLOSED):
+        idle = 0 if _take_task(board.slots, scratch) else idle + 1
+        relax()
+
+
+@Entry
+def _lead(board: _Board, scratch: int, function: int, job: int, tasks: int, quota: int) -> bool:
+    """Post a job if given one, and run up to `quota` tasks. True if there may be more."""
+    slots = board.slots
+    if function:
+        slots[_FUNCTION], slots[_JOB] = function, job
+        _add(slots + _TASKS, tasks)
+    for _ in range(quota):
+        if not _take_task(slots, scratch):
+            for _ in range(4 * SPINS):
+                if not _read(slots + _BUSY):
+                    break
+                relax()
+            return False
+    return True

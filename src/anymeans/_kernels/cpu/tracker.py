@@ -1,6 +1,5 @@
 """Driving the search: grouping the centres, and keeping the bounds from one assignment to the next."""
 
-import os
 from collections.abc import Callable
 
 import numpy as np
@@ -15,12 +14,12 @@ from .search import Search, search_tiles
 from .structs import aligned
 from .sweeper import Sweeper
 
-_GROUP_WORDS = int(os.environ.get("GW", 64))  # a group's dot products must outweigh the upkeep of its bounds
+_GROUP_WORDS = 64  # a group's dot products must outweigh the upkeep of its bounds
 _LARGEST_GROUP = 2**14  # leaves a key enough digits beside its index
 
 
 class Tracker:
-    """Labels for a series of k centres if `tracked`, and otherwise for one, with no memory kept for bounds."""
+    """Labels for a series of k centres if `tracked`, and otherwise for one, keeping no bounds."""
 
     def __init__(self, sweeper: Sweeper, *, tracked: bool, barred: np.ndarray | None = None) -> None:
         self._sweeper, codes = sweeper, sweeper.codes
@@ -29,9 +28,7 @@ class Tracker:
             codes=codes, panels=None, labels=np.zeros(padded, np.int32), tracked=tracked
         )
         search.barring = barred is not None
-        search.barred = barred
-        if tracked:
-            search.moves, search.move_counts = np.empty(padded, np.int32), np.zeros(codes.tiles, np.int32)
+        search.barred, search.bounds = barred, None
         self.labels = search.labels[: codes.rows.n]
         self._scattered = False  # the groups no longer reflect where the centres are
 
@@ -45,6 +42,10 @@ class Tracker:
         )
         if search.fresh:
             self._regroup(centers)
+        if search.tracked and search.bounds is None:
+            search.bounds = aligned(len(search.labels) * (search.panels.groups + 1), np.float32, zeroed=False)
+            search.moves, search.move_counts = np.empty_like(search.labels), np.zeros(codes.tiles, np.int32)
+            search.fresh = True
         search.panels.pack(sweeper.team, centers)
 
         runs, done = -(-codes.tiles // codes.run), 0
@@ -61,20 +62,23 @@ class Tracker:
         self._scattered = not search.panels.grouped or (2 * changed > codes.rows.n and not search.fresh)
         return changed
 
+    def forget(self) -> None:
+        """Let go of all but the labels. The next search starts afresh."""
+        self.search.bounds = self.search.moves = None
+
     def _regroup(self, centers: np.ndarray) -> None:
         search, codes, k = self.search, self._sweeper.codes, len(centers)
         # As many groups as pay for their bounds, and as there is memory for.
         groups = -(-k // LANES) * (codes.width + 8) // (_GROUP_WORDS * (1 if search.tracked else 4))
         if search.tracked:
-            groups = min(groups, int(codes.room / 4) - (codes.width if codes.kept else 0))
+            groups = min(groups, int(codes.room(0.7) / 4) - (codes.width if codes.kept else 0))
         size, groups = group_shape(k, max(1, -(-k // _LARGEST_GROUP), min(groups, MOST_GROUPS)))
         old, order = search.panels, None
         if old is not None and old.kind == codes.kind and groups > 1:
             old.pack(self._sweeper.team, centers)
             order = shared_order(self._sweeper.team, old, size)
-        if search.tracked and (old is None or old.groups != groups):
-            search.bounds = None
-            search.bounds = aligned(len(search.labels) * (groups + 1), np.float32, zeroed=False)
+        if old is not None and old.groups != groups:
+            self.forget()
         search.panels = old = None
         search.panels = Panels(codes, Rows(centers, codes.block.metric.name), groups, order)
         search.panels.least_keys = least_keys(codes.kind, second=True, barring=search.barring).address
