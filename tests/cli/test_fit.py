@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 import anymeans
-from anymeans.cli import _write
+from anymeans.cli import _fit, _write
 
 COMMAND = [sys.executable, "-m", "anymeans"]
 
@@ -60,6 +60,13 @@ def test_tied_rows_get_the_label_that_predict_gives(cli, seed):
     labels = distances(np.load("in.npy"), np.array(summary["centers"]), "manhattan").argmin(1)
     assert np.load("out.npy").tolist() == labels.tolist()
     assert summary["sizes"] == np.bincount(labels).tolist() == sorted(summary["sizes"], reverse=True)
+
+
+def test_loading_the_kernel_early_changes_nothing(cli, shops, monkeypatch):
+    expected, loads = cli.json("fit", cli.save(shops), "-k", 3), []
+    monkeypatch.setattr(_fit, "_LARGE", 0)
+    monkeypatch.setattr(_fit, "preload", lambda load=_fit.preload: loads.append(load()))
+    assert cli.json("fit", "in.csv", "-k", 3)["centers"] == expected["centers"] and loads == [None]
 
 
 def test_the_summary_says_what_sets_clusters_apart(cli, shops):

@@ -1,5 +1,6 @@
 """Choosing a kernel for a block."""
 
+import importlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,6 +57,14 @@ def _why_not_on_cpu(block: Block, job: Job) -> str | None:
 def _portable_seconds(block: Block, job: Job) -> float:
     pair = 1 + block.d / 50 if block.metric.additive else 10 + block.d
     return job.passes * (1e5 + block.n * (20 + block.d + job.k * pair)) * 1e-9
+
+
+def preload() -> None:
+    """Do the slow, serial part of loading the tuned CPU kernel, which compiles nothing."""
+    from numba.core.registry import cpu_target
+
+    importlib.import_module(".cpu.kernel", __name__)
+    cpu_target.target_context.refresh()
 
 
 def describe() -> dict[str, Any]:

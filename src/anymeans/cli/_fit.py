@@ -1,6 +1,7 @@
 """`anymeans fit`."""
 
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +10,14 @@ import numpy as np
 import anymeans
 from anymeans import _store
 from anymeans._extras import require
+from anymeans._kernels import preload
 from anymeans._result import Clustering, Features
 from anymeans.cli import _labels, _summary, _write
 from anymeans.cli._outputs import PICTURES, Outputs
 from anymeans.cli._rows import Rows, gather
 from anymeans.cli._terminal import count
+
+_LARGE = 20_000_000  # Bytes of input that will need the tuned kernel, which can load while they are read.
 
 
 def run(options: Namespace) -> None:
@@ -22,7 +26,10 @@ def run(options: Namespace) -> None:
         model = outputs.open("--model", options.model)
         picture = outputs.open("--plot", options.plot, PICTURES)
         start = _earlier_model(options)
-        rows = gather(options, start)
+        with ThreadPoolExecutor(1) as pool:
+            if options.device == "cpu" and options.input.is_file() and options.input.stat().st_size > _LARGE:
+                pool.submit(preload)
+            rows = gather(options, start)
         _check_enough(rows, options.k)
         _write.check_fits(options.output, rows)
 

@@ -25,13 +25,14 @@ def read(path: Path, options: Namespace) -> Table | np.ndarray:
     piped = str(path) == "-"
     if piped and sys.stdin.isatty():
         raise ValueError("Name a file to read, or pipe a table to standard input.")
+    size = MAX_BYTES
     if not piped and path.is_file():
         with path.open("rb") as file:
             if file.read(6) == b"\x93NUMPY":
                 return _array(path)
-        check_size(path.stat().st_size)
+        check_size(size := path.stat().st_size)
     with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as file:
-        data = file.read(MAX_BYTES + 1)
+        data = file.read(size + 1)
     check_size(len(data))
     if data.startswith(b"\x93NUMPY"):
         return _array(io.BytesIO(data))
