@@ -157,7 +157,7 @@ def choose_k(
         raise ValueError("init cannot be an array here, since k varies. Name a method, or leave init out.")
     reach, count = (wanted[-1], len(wanted)) if wanted else (_FIRST_REACH, _FIRST_REACH)
     # A warm start needs a fraction of a fit's passes.
-    reading = options.request(fits=1 + count / (1 if _works_at_each_k(options) else 8))
+    reading = options.request(fits=1 + count / (1 if _works_at_each_k(options) else 20))
     reading = replace(reading, job=replace(reading.job, k=(reach + 1) // 2))
 
     with ExitStack() as stack:

@@ -63,8 +63,7 @@ class Sweep:
         start = source.rows(self.probe[:1] if len(self.probe) else np.zeros(1, np.int64))
         descent = descend(source, source.metric.project(start, source.dtype), self._stopping)
         self.pull = source.reduce(operator.add, _pull_at, self.probe)
-        rows, idle = np.sum(source.map(_rows_and_idle_weight), axis=0)
-        self.rows, self._idle = int(rows), float(idle)
+        self.rows = sum(source.map(_pulling_rows))
         self._offer(descent, polished=True)
 
     def cover(self, ks: Iterable[int]) -> None:
@@ -112,8 +111,8 @@ class Sweep:
         source = self.source
         source.assign(descent.centers)
         weights, costs = to_host(descent.tally.weights), np.array(to_host(descent.tally.costs))
-        if self._idle:
-            costs[0] = costs[0] - self._idle if costs[0] > self._idle * (1 + 1e-12) else 0
+        if idle := source.blank_cost:
+            costs[0] = costs[0] - idle if costs[0] > idle * (1 + 1e-12) else 0
         if source.metric.additive:
             centers = to_host(descent.centers)
             rounding = (4 * np.finfo(centers.dtype).eps if source.metric.unit else 4e-16) ** 2
@@ -126,7 +125,7 @@ class Sweep:
         self.stopped |= descent.stopped
         k = descent.centers.shape[0]
         old = self.stages.get(k)
-        gains = old is None or descent.cost < old.descent.cost * (1 - _WORTHWHILE)
+        gains = old is None or descent.cost < self._to_beat(old)
         if (
             old is None
             or gains
@@ -139,12 +138,15 @@ class Sweep:
                 stage.grown, stage.shrunk = old.grown, old.shrunk
         return gains
 
+    def _to_beat(self, stage: Stage) -> float:
+        return stage.descent.cost - _WORTHWHILE * float(stage.costs.sum())
+
     def _put(self, centers: np.ndarray) -> Array:
         source = self.source
         return source.metric.project(source.home.put(centers, source.home.wide), source.dtype)
 
     def _shrink(self, stage: Stage, k: int) -> bool:
-        source, wanted = self.source, self.stages[k].descent.cost * (1 - _WORTHWHILE)
+        source, wanted = self.source, self._to_beat(self.stages[k])
         centers, added = merged(_host_centers(stage), stage.weights, k)
         # Usually the merge must win at once. But a lead over its neighbours would pass for a bend at this k.
         merged_cost = stage.descent.cost + added * source.metric.cost_factor
@@ -227,10 +229,6 @@ def _pull_at(kernel: Kernel, rows: np.ndarray) -> np.ndarray:
     return _at(kernel, kernel.block.pull, rows, np.float64)
 
 
-def _rows_and_idle_weight(kernel: Kernel) -> np.ndarray:
-    """How many rows pull, and the weight of the blank ones, which cost the same wherever the centres are."""
-    block, xp = kernel.block, kernel.block.place.xp
-    if block.pull is None:
-        return np.array([block.n, 0.0])
-    idle = (1 if block.weights is None else block.weights) - block.pull
-    return np.array([float(xp.count_nonzero(block.pull)), float(xp.sum(idle))])
+def _pulling_rows(kernel: Kernel) -> int:
+    block = kernel.block
+    return block.n if block.pull is None else int(block.place.xp.count_nonzero(block.pull))

@@ -44,9 +44,7 @@ class _Film:
             def record(step: Step) -> bool:
                 if step.phase == "lloyd":
                     runs[-1].append(_Frame(f"iteration {step.iteration}", step._centers, step.cost))
-                elif step.cost < (refined or [min((run[-1] for run in runs), key=_cost)])[-1].cost * (
-                    1 - 1e-4
-                ):
+                elif step.cost < (refined or [min((run[-1] for run in runs), key=_cost)])[-1].cost * (0.99):
                     refined.append(_Frame("refining", step._centers, step.cost))
                 return watch is not None and watch(step)
 
