@@ -1,6 +1,7 @@
 """Every program, in every configuration, compiles for each kind of card and is launched as it expects."""
 
 import importlib
+import inspect
 import re
 import sys
 from types import SimpleNamespace
@@ -16,7 +17,7 @@ triton = pytest.importorskip("triton")
 launch = importlib.import_module("anymeans._kernels.cuda.launch")
 
 SHARED_MEMORY = {80: 163 * 1024, 89: 99 * 1024, 90: 227 * 1024}  # the most that one block may have
-MODULES = ("halves", "ledger", "rows", "seeder", "sieve", "sums")
+MODULES = ("halves", "ledger", "means", "rows", "seeder", "sieve", "sums")
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,7 @@ def calls():
         for metric in METRICS.values():
             X = np.eye(3)
             kernel = CudaKernel(Block(X, metric))
-            kernel.assign(X)
+            kernel.means(X, kernel.assign(X))
             kernel.runner_up()
             seeder = kernel.seeder()
             seeder.add(X, 0)
@@ -41,16 +42,12 @@ def calls():
 
 def test_the_tour_leaves_nothing_out(calls):
     modules = [importlib.import_module(f"anymeans._kernels.cuda.{name}") for name in MODULES]
-    sources = "".join(open_source(module) for module in modules)
+    sources = "".join(inspect.getsource(module) for module in modules)
     launched = set(re.findall(r"(?:device\.launch|\.fill|\._by_run)\(\s*(_\w+)", sources))
     assert {program.__name__ for program, _ in calls} == launched
     sieve = modules[MODULES.index("sieve")]
     sifts = {config for program, config in calls if program is sieve._sift}
     assert sifts == {*sieve._HELD.values(), sieve._PIECES, sieve._BARRING}
-
-
-def open_source(module):
-    return module.__loader__.get_source(module.__name__)
 
 
 class Function:
@@ -80,7 +77,7 @@ def test_every_configuration_compiles_and_gets_the_arguments_it_declares(calls, 
         runtime=SimpleNamespace(getDevice=lambda: 0),
         Device=lambda: SimpleNamespace(compute_capability=str(capability)),
     )
-    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda, RawModule=module, ndarray=Function))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda, RawModule=module))
     monkeypatch.setattr(launch, "_loaded", {})
     launch.try_out()
     for (program, config), args in calls.items():

@@ -14,6 +14,11 @@ class OutOfMemoryError(MemoryError):
     pass
 
 
+class CallError(RuntimeError):
+    def __init__(self, status):
+        self.status = status
+
+
 class Device:
     id, entered = 1, False
 
@@ -35,10 +40,12 @@ def array(dtype="float32", capability="90", strides=(16, 4)):
 @pytest.fixture
 def pretend(monkeypatch):
     """Returns a way to say how trying Triton out ends."""
-    memory, runtime = SimpleNamespace(OutOfMemoryError=OutOfMemoryError), SimpleNamespace(is_hip=False)
-    monkeypatch.setitem(
-        sys.modules, "cupy", SimpleNamespace(cuda=SimpleNamespace(memory=memory, runtime=runtime))
+    cuda = SimpleNamespace(
+        memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+        runtime=SimpleNamespace(is_hip=False, CUDARuntimeError=CallError),
+        driver=SimpleNamespace(CUDADriverError=CallError),
     )
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda))
     monkeypatch.setattr(device, "compat", SimpleNamespace(is_cupy_array=lambda X: hasattr(X, "device")))
     monkeypatch.setattr(device, "sys", SimpleNamespace(platform="linux"))
 
@@ -76,7 +83,7 @@ def test_each_obstacle_is_named(pretend):
 def test_running_out_of_device_memory_names_the_device_and_a_remedy():
     X = array()
     with (
-        pytest.raises(MemoryError, match=r"GPU 1 ran out .* 3,000 MB\. Wanted more\. .*X\.get"),
+        pytest.raises(MemoryError, match=r"GPU 1 ran out .* 3,000 MB\. .*X\.get.* Wanted more"),
         on_device(X),
     ):
         assert X.device.entered
@@ -84,6 +91,9 @@ def test_running_out_of_device_memory_names_the_device_and_a_remedy():
     assert not X.device.entered
     with pytest.raises(MemoryError, match=r"^on the host$"), on_device(X):
         raise MemoryError("on the host")
+    for status, expected in ((2, MemoryError), (700, CallError)):
+        with pytest.raises(expected), on_device(X):
+            raise CallError(status)
 
 
 def test_importing_the_package_loads_neither_triton_nor_cupy():

@@ -114,6 +114,24 @@ def test_seeding_over_several_runs_and_more_candidates_than_one_pass_takes():
     assert_array_equal(ours.draw(fractions), portable.draw(fractions))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_means_are_the_usual_update_or_are_left_to_it(dtype):
+    X = cases.blobs(np.random.default_rng(8), 64, 37).astype(dtype)
+    centers = (X[:30] + 0.1).astype(dtype)
+    kernel = bound(X)
+    tally = kernel.assign(centers)
+    moved, shift = kernel.means(centers, tally)
+    assert_array_equal(moved, (tally.sums / tally.weights[:, None]).astype(dtype), strict=True)
+    assert_allclose(shift, np.sum((moved.astype(float) - centers) ** 2), rtol=1e-13)
+    centers[29] = 1e3
+    assert kernel.means(centers, kernel.assign(centers)) is None
+
+
+def test_costs_that_cannot_be_summed_are_refused():
+    with pytest.raises(ValueError, match="too large to sum"):
+        bound(np.eye(3), "manhattan", np.full(3, 1e90)).assign(np.full((1, 3), 1e140))
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_a_whole_fit_takes_the_portable_kernels_steps(monkeypatch, metric):
     X = np.round(cases.blobs(np.random.default_rng(7), 60, 4), 1)

@@ -10,6 +10,7 @@ from ..._core.arrays import Array
 from ..._core.block import Block
 
 OLDEST_CARD = 80  # the first compute capability that Triton supports
+_NO_MEMORY = 2  # the status of both the runtime and the driver, as when code does not fit
 
 
 @contextmanager
@@ -23,11 +24,17 @@ def on_device(array: Array) -> Iterator[None]:
     try:
         with array.device:
             yield
-    except cupy.cuda.memory.OutOfMemoryError as error:
+    except Exception as error:
+        calls = cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError
+        if not (
+            isinstance(error, cupy.cuda.memory.OutOfMemoryError)
+            or (isinstance(error, calls) and error.status == _NO_MEMORY)
+        ):
+            raise
         raise MemoryError(
             f"GPU {array.device.id} ran out of memory while working on X, which takes "
-            f"{array.nbytes / 1e6:,.0f} MB. {error} Free other arrays on the device, pass fewer rows, "
-            "or pass X.get() to work on the CPU."
+            f"{array.nbytes / 1e6:,.0f} MB. Free other arrays on the device, pass fewer rows, "
+            f"or pass X.get() to work on the CPU. CuPy says: {error}"
         ) from error
 
 

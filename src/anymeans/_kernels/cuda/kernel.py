@@ -55,6 +55,11 @@ class CudaKernel(PortableKernel):
             self._device_ledger = DeviceLedger(self._reader, seen.shape[0])
         return self._device_ledger.tally(self._labels, seen)
 
+    def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
+        from .means import means
+
+        return means(self._reader, centers, tally) if self.block.metric.name == "euclidean" else None
+
     def runner_up(self) -> tuple[Array, Array]:
         labels = self._find(self._reader.see(self._centers), self._labels)
         return labels, self._costs_to(labels)

@@ -75,6 +75,8 @@ class AtomicSums:
     def __init__(self, block: Block, k: int, bounds: Sequence[float]) -> None:
         xp = self._xp = block.place.xp
         bits = min(50, 52 - math.ceil(math.log2(block.n)))
+        if not max(bounds) < 2.0 ** (968 + bits):  # a pivot would overflow
+            raise ValueError("The costs are too large to sum. Start from centres (init) nearer the rows.")
         pivots = block.place.put(np.ldexp(1.5, np.frexp(bounds)[1] + 53 - bits))
         copies = COPIES.value if k * len(bounds) <= 2**16 else 1
         totals = xp.zeros((3, copies, k, len(bounds)), dtype=xp.float64)
