@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import Array, Place, namespace, spans, to_host
+from .arrays import Array, Place, gathered, namespace, to_host
 from .contract import Kernel, Source
 
 
@@ -61,15 +61,18 @@ def _is_even(kernel: Kernel, weighted: bool) -> bool:
 
 def _lottery(kernel: Kernel, seed: int, weighted: bool) -> Array:
     pull, xp = kernel.block.pull, kernel.block.place.xp
-    scores = 1 / (1e-30 - xp.log1p(-0.999999 * uniforms(kernel, seed)))
-    return scores if pull is None else scores * (pull if weighted else xp.sign(pull))
+    draws = uniforms(kernel, seed)
+
+    def scores(span: slice) -> Array:
+        share = 1 if pull is None else pull[span] if weighted else xp.sign(pull[span])
+        return share / (1e-30 - xp.log1p(-0.999999 * draws[span]))
+
+    return gathered(kernel.block.n, ((span, scores(span)) for span in kernel.block.spans(1)))
 
 
 def _top_of_block(kernel: Kernel, count: int, score: Callable[..., Array], *args: Any) -> Picks:
     block, scores = kernel.block, score(kernel, *args)
-    parts = [
-        _top(block.place, scores[span], count, block.start + span.start) for span in spans(block.n, 2**20)
-    ]
+    parts = [_top(block.place, scores[span], count, block.start + span.start) for span in block.spans(1)]
     return _merge(parts, count)
 
 

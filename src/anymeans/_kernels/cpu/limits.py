@@ -11,7 +11,7 @@ from .processor import LANES
 from .structs import F32
 from .vectors import Vec, load, maximum, minimum, splat, sqrt
 
-_CANCELLATION = 24 * ROUNDOFF  # a key's absolute error, over the row's squared norm
+_CANCELLATION = 40 * ROUNDOFF  # a key's absolute error, over the row's squared norm
 
 
 @inline

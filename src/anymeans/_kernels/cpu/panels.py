@@ -52,7 +52,7 @@ class Panels(Struct):
         self.kind, self.grouped = codes.kind, order is not None
         self.index_mask, self.blur = (
             2**bits - 1,
-            (2 ** (bits + 1) + 32 + 2 * centers.d * centers.manhattan) * ROUNDOFF,
+            (2 ** (bits + 1) + 48 + 2 * centers.d * centers.manhattan) * ROUNDOFF,
         )
         slots = -(-k // 16) * 16
         self.exact = aligned(k * centers.pitch, np.float64)

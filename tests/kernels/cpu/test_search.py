@@ -1,0 +1,123 @@
+"""The tuned kernel where it prunes and filters: many groups, int8 codes, several tiles and threads."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from anymeans import kmeans
+from anymeans._core.block import Block
+from anymeans._core.metrics import METRICS
+from anymeans._kernels.cpu import processor
+from anymeans._kernels.cpu.kernel import CpuKernel
+from anymeans._kernels.portable import PortableKernel
+from tests.kernels import cases
+
+
+def brute_force(X, centers, metric):
+    X, centers = X.astype(np.float64), centers.astype(np.float64)
+    power = 1 if metric == "manhattan" else 2
+    return np.stack([(np.abs(X - center) ** power).sum(axis=1) for center in centers], axis=1).argmin(axis=1)
+
+
+def tuned(X, metric="euclidean", **options):
+    return closing(CpuKernel(Block(X, METRICS[metric], threads=3), **options))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("kind", cases.KINDS)
+@pytest.mark.parametrize(("n", "d", "k"), [(1500, 70, 90), (2500, 3, 300)])
+def test_labels_are_brute_force_at_every_iteration(metric, kind, n, d, k):
+    rng = np.random.default_rng(0)
+    X = cases.KINDS[kind](rng, n, d)
+    centers = X[rng.choice(n, k, replace=False)]
+    with tuned(X, metric) as kernel:
+        for turn in range(5):
+            kernel.assign(centers)
+            labels = kernel.labels()
+            np.testing.assert_array_equal(labels, brute_force(X, centers, metric))
+            centers = np.array([X[labels == j].mean(0) if j in labels else centers[j] for j in range(k)])
+            if turn == 2:
+                centers[rng.integers(k)] = X[rng.integers(n)]
+
+
+@given(
+    d=st.sampled_from([1, 2, 9, 48, 130]),
+    scale=st.integers(-120, 120),
+    offset=st.integers(0, 12),
+    nudge=st.integers(-16, -1),
+    seed=st.integers(0, 1000),
+)
+def test_bounds_survive_tiny_moves_of_nearly_tied_centres(d, scale, offset, nudge, seed):
+    rng = np.random.default_rng(seed)
+    X = (rng.integers(-2, 3, (400, d)) + 10.0**offset) * 10.0**scale
+    centers = X[rng.choice(len(X), 70)]
+    with tuned(X) as kernel:
+        for _ in range(5):
+            kernel.assign(centers)
+            np.testing.assert_array_equal(kernel.labels(), brute_force(X, centers, "euclidean"))
+            moves = rng.normal(size=centers.shape) * (rng.random((len(centers), 1)) < 0.3)
+            centers = centers + moves * 10.0 ** (scale + nudge)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("kind", cases.KINDS)
+def test_both_kernels_give_the_same_bits(metric, kind):
+    """This is what lets "auto" choose by whether the tuned kernel is loaded yet."""
+    rng = np.random.default_rng(1)
+    for dtype, d, weights in ((np.float32, 3, None), (np.float64, 150, rng.lognormal(0, 8, 200))):
+        X = cases.KINDS[kind](rng, 200, d).astype(dtype)
+        options = {
+            "metric": metric,
+            "sample_weight": weights,
+            "random_state": 0,
+            "refine": False,
+            "max_iter": 8,
+        }
+        a, b = (
+            kmeans(X, 1 if kind == "constant" else 4, kernel=name, **options)
+            for name in ("portable", "tuned")
+        )
+        assert a.history == b.history
+        assert a.centers.tobytes() == b.centers.tobytes()
+
+
+def test_sums_too_wide_for_two_floats_still_match_the_portable_kernel():
+    X = np.array([[1e60], [1e30], [1.0], [-1e60], [-1e30], [2.0]])
+    with tuned(X, mirror=True) as kernel:
+        assert kernel.assign(np.zeros((1, 1))).sums.item() == 3.0
+
+
+def test_outliers_leave_no_trace_in_the_sums():
+    X = np.random.default_rng(2).normal(size=(500, 2))
+    X[:3, 0] = 1e90, 1e60, 1e30
+    centers = np.array([[0.0, 0.0], [-9.0, 0.0], [-9.0, 1.0], [-9.0, 2.0]])
+    with tuned(X) as kernel:
+        kernel.assign(centers)
+        sums = kernel.assign(np.vstack([centers[:1], X[:3]])).sums
+    np.testing.assert_allclose(sums[0], X[3:].sum(axis=0), rtol=1e-12)
+
+
+@pytest.mark.skipif(not processor.HAS_INT8, reason="this processor has no fast int8 products")
+@pytest.mark.parametrize(("apart", "expected"), [(0, "int8"), (300, "int16")])
+def test_int8_gives_way_when_it_cannot_tell_centres_apart(apart, expected):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(20_000, 64)) + apart * rng.normal(size=(2, 64))[rng.integers(2, size=20_000)]
+    with tuned(X) as kernel:
+        labels = kernel.predict(X[:200])
+        assert kernel._sweeper.codes.kind == expected
+    np.testing.assert_array_equal(labels, PortableKernel(kernel.block).predict(X[:200]))
+
+
+def test_rows_are_right_after_the_codes_were_let_go(monkeypatch):
+    monkeypatch.setattr("anymeans._kernels.cpu.codes.SLACK", 0)
+    X = np.random.default_rng(4).random((5000, 2), np.float32)
+    with tuned(X) as kernel:
+        kernel.assign(X[:20])
+        kernel.costs()
+        assert not kernel._sweeper.codes.kept
+        kernel.seeder()
+        kernel.assign(X[:20] + np.float32(0.01))
+        np.testing.assert_array_equal(kernel.labels(), brute_force(X, X[:20] + np.float32(0.01), "euclidean"))

@@ -1,0 +1,39 @@
+"""The same source on processors with fewer instructions. Each case compiles afresh."""
+
+import platform
+
+import pytest
+
+from tests.fresh import in_fresh_process
+
+AVX2 = "+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+popcnt,+lzcnt,+sse2,+sse3,+ssse3,+sse4.1,+sse4.2"
+
+
+def fits():
+    import numpy as np
+
+    from anymeans import kmeans
+    from anymeans._kernels.cpu import processor
+
+    rng, same = np.random.default_rng(0), []
+    for d, k, dtype, metric in (
+        (3, 21, "f2", "euclidean"),
+        (70, 60, "f4", "cosine"),
+        (5, 7, "f4", "manhattan"),
+    ):
+        X = rng.normal(size=(901, d)).astype(dtype)
+        options = {"metric": metric, "random_state": 0, "max_iter": 4, "refine": False}
+        a, b = (kmeans(X, k, kernel=kernel, **options) for kernel in ("portable", "tuned"))
+        same.append(a.history == b.history and bool((a.labels == b.labels).all()))
+    return processor.LANES, same
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
+@pytest.mark.parametrize(("cpu", "features", "lanes"), [("haswell", AVX2, 8), ("x86-64", "+sse2", 4)])
+def test_narrower_processors_give_the_same_bits(cpu, features, lanes):
+    """With four lanes there are no x86 intrinsics: this is the code that NEON runs."""
+    from llvmlite.binding import get_host_cpu_features
+
+    if lanes == 8 and not get_host_cpu_features().get("avx2"):
+        pytest.skip("this processor has no AVX2")
+    assert in_fresh_process(fits, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features) == [lanes, [True] * 3]
