@@ -106,7 +106,7 @@ class Manhattan(Metric):
         return (mean_cost / n_features) ** 2
 
     def centers(self, source: Source, tally: Tally, weights: Array) -> Array:
-        return source.medians()
+        return source.medians() + 0.0  # which zero a selection lands on is chance
 
 
 METRICS = {metric.name: metric for metric in (Metric(), Cosine(), Manhattan())}

@@ -47,11 +47,12 @@ def _extent(kernel: Kernel) -> tuple[np.ndarray, np.ndarray]:
     return to_host(low), to_host(high)
 
 
-def uniforms(kernel: Kernel, seed: int) -> Array:
+def uniforms(kernel: Kernel, seed: int, span: slice = slice(None)) -> Array:
     """A number in [0, 1) for each row, which depends on the row's position and not on its block."""
     block = kernel.block
-    stream = np.random.Generator(np.random.PCG64(seed).advance(block.start))
-    return block.place.put(stream.random(block.n), block.place.wide)
+    start, stop, _ = span.indices(block.n)
+    stream = np.random.Generator(np.random.PCG64(seed).advance(block.start + start))
+    return block.place.put(stream.random(stop - start), block.place.wide)
 
 
 def _is_even(kernel: Kernel, weighted: bool) -> bool:
@@ -61,29 +62,42 @@ def _is_even(kernel: Kernel, weighted: bool) -> bool:
 
 def _lottery(kernel: Kernel, seed: int, weighted: bool) -> Array:
     pull, xp = kernel.block.pull, kernel.block.place.xp
-    draws = uniforms(kernel, seed)
 
     def scores(span: slice) -> Array:
         share = 1 if pull is None else pull[span] if weighted else xp.sign(pull[span])
-        return share / (1e-30 - xp.log1p(-0.999999 * draws[span]))
+        return share / (1e-30 - xp.log1p(-0.999999 * uniforms(kernel, seed, span)))
 
     return gathered(kernel.block.n, ((span, scores(span)) for span in kernel.block.spans(1)))
 
 
 def _top_of_block(kernel: Kernel, count: int, score: Callable[..., Array], *args: Any) -> Picks:
     block, scores = kernel.block, score(kernel, *args)
-    parts = [_top(block.place, scores[span], count, block.start + span.start) for span in block.spans(1)]
-    return _merge(parts, count)
+    best = Picks(np.zeros(0, np.int64), np.zeros(0))
+    for span in block.spans(1):
+        # Once there are enough picks, few rows beat the lowest, and only those need sorting.
+        rows = block.place.xp.nonzero(
+            scores[span] > (float(best.scores[-1]) if len(best.rows) == count else 0)
+        )[0]
+        if rows.shape[0]:
+            top = _top(block.place, block.place.xp.take(scores[span], rows), count)
+            best = _merge(
+                [
+                    best,
+                    Picks(to_host(rows)[top.rows].astype(np.int64) + block.start + span.start, top.scores),
+                ],
+                count,
+            )
+    return best
 
 
-def _top(place: Place, scores: Array, count: int, start: int) -> Picks:
+def _top(place: Place, scores: Array, count: int) -> Picks:
     xp = namespace(scores)
     values = xp.sort(xp.unique_values(scores), stable=False)
-    rows = xp.nonzero((scores >= values[max(0, values.shape[0] - count)]) & (scores > 0))[0]
+    rows = xp.nonzero(scores >= values[max(0, values.shape[0] - count)])[0]
     rows = xp.take(rows, xp.argsort(xp.take(scores, rows), stable=True))
     scores = xp.take(scores, rows)
     first = scores > xp.concat([place.full(1, 0, scores.dtype), scores])[:-1]
-    return Picks(to_host(rows[first]).astype(np.int64) + start, to_host(scores[first]))
+    return Picks(to_host(rows[first]), to_host(scores[first]))
 
 
 def _merge(parts: list[Picks], count: int) -> Picks:

@@ -62,6 +62,7 @@ def test_bounds_survive_tiny_moves_of_nearly_tied_centres(d, scale, offset, nudg
             centers = centers + moves * 10.0 ** (scale + nudge)
 
 
+@pytest.mark.filterwarnings("ignore::anymeans.ConvergenceWarning")
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("kind", cases.KINDS)
 def test_both_kernels_give_the_same_bits(metric, kind):
@@ -76,10 +77,7 @@ def test_both_kernels_give_the_same_bits(metric, kind):
             "refine": False,
             "max_iter": 8,
         }
-        a, b = (
-            kmeans(X, 1 if kind == "constant" else 4, kernel=name, **options)
-            for name in ("portable", "tuned")
-        )
+        a, b = (kmeans(X, 4, kernel=name, **options) for name in ("portable", "tuned"))
         assert a.history == b.history
         assert a.centers.tobytes() == b.centers.tobytes()
 

@@ -29,7 +29,9 @@ def fits():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
-@pytest.mark.parametrize(("cpu", "features", "lanes"), [("haswell", AVX2, 8), ("x86-64", "+sse2", 4)])
+@pytest.mark.parametrize(
+    ("cpu", "features", "lanes"), [("haswell", AVX2, 8), ("x86-64", "+sse2", 4)], ids=["avx2", "sse2"]
+)
 def test_narrower_processors_give_the_same_bits(cpu, features, lanes):
     """With four lanes there are no x86 intrinsics: this is the code that NEON runs."""
     from llvmlite.binding import get_host_cpu_features

@@ -265,8 +265,14 @@ def select(mask: Any, yes: Any, no: Any) -> Any:
 @primitive
 def compress(vector: Any, mask: Any) -> Any:
     """The marked lanes first, then zeros."""
-    name = f"experimental.vector.compress.{_suffix(vector)}"
-    return vector, lambda c, b, v, m: llvm(b, name, v.type, v, m, v.type(None))
+
+    def emit(c: Any, b: Any, v: Any, m: Any) -> Any:
+        # As integers: LLVM aborts on floats where the processor lacks the instruction.
+        kind = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes)
+        name = f"experimental.vector.compress.v{vector.lanes}i{vector.dtype.bitwidth}"
+        return b.bitcast(llvm(b, name, kind, b.bitcast(v, kind), m, kind(None)), v.type)
+
+    return vector, emit
 
 
 def _pick(builder: Any, kind: Vector, symbol: str, a: Any, b: Any) -> Any:
