@@ -13,9 +13,10 @@ from typing import Any, TypeVar, cast
 from llvmlite import ir
 from numba import njit, types
 from numba.core import lowering
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
+from numba.core.registry import cpu_target
 from numba.core.typed_passes import NativeLowering
 from numba.extending import intrinsic
 
@@ -77,8 +78,10 @@ def renamed(name: str) -> Callable[[F], F]:
 
 @cache
 def _digest() -> str:
-    sources = sorted(Path(__file__).parents[1].glob("[cs]*/*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    """Of the processor and every kernel source: Numba's own key misses an edit to a callee in another file."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    target = repr(cpu_target.target_context.codegen().magic_tuple())
+    return hashlib.sha256(sources + target.encode()).hexdigest()[:16]
 
 
 @cache
@@ -88,10 +91,17 @@ def _announce() -> None:
 
 
 class _Cache(FunctionCache):
-    """Numba's own key misses an edit to a callee in another file."""
+    """The digest is in the file's name, so that unlike processes which share a folder never share a file."""
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return codegen.magic_tuple(), _digest()
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = IndexDataCacheFile(
+            self.cache_path, f"{self._impl.filename_base}.{_digest()}", stamp
+        )
+
+    def _index_key(self, signature: Any, codegen: Any) -> str:
+        return _digest()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         found = super().load_overload(signature, context)
