@@ -95,7 +95,7 @@ def warn_if_restarts_are_idle(options: Options) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=4)
 
 
-def warn_if_empty(source: Source, descent: Descent, warning: type[Warning]) -> None:
+def warn_if_empty(source: Source, descent: Descent, warning: type[Warning], stacklevel: int = 4) -> None:
     k = descent.centers.shape[0]
     used = int(source.home.xp.count_nonzero(descent.tally.weights))
     if used < k:
@@ -105,7 +105,7 @@ def warn_if_empty(source: Source, descent: Descent, warning: type[Warning]) -> N
             else "The fit ended before the empty ones were refilled. Allow it more iterations."
         )
         message = f"Number of distinct clusters ({used}) found smaller than n_clusters ({k}). {cause}"
-        warnings.warn(message, warning, stacklevel=4)
+        warnings.warn(message, warning, stacklevel=stacklevel)
 
 
 def kmeans_plusplus(

@@ -8,12 +8,13 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from .._core.arrays import Array
 from .._core.contract import Kernel, Source
 from .._core.lloyd import Descent, Step
 from .._core.minibatch import Memory, Schedule, learn, learn_from, start
-from .._functions import warn_if_restarts_are_idle
+from .._functions import warn_if_empty, warn_if_restarts_are_idle
 from .._options import Options, generator, one_of, whole
 from .._progress import watching
 from .._result import clustering_of
@@ -122,6 +123,8 @@ class MiniBatchKMeans(CenterEstimator):
                 float(self.reassignment_ratio),
             )
             outcome = learn(source, self._start(source, options), schedule, rng, watch)
+            if self.compute_labels:
+                warn_if_empty(source, _assigned(source, outcome.centers), ConvergenceWarning, stacklevel=3)
             self._finish(source, outcome.centers, outcome.memory, rng, X)
             self.n_steps_ = outcome.steps
             self.n_iter_ = -(-self.n_steps_ * size // source.n)
@@ -192,9 +195,7 @@ class MiniBatchKMeans(CenterEstimator):
         """Keep what was learnt, and the columns of `named` if it is given."""
         result = None
         if self.compute_labels:
-            tally = source.assign(centers)
-            cost = float(source.home.xp.sum(tally.costs))
-            result = clustering_of(source, Descent(centers, tally, cost, (), converged=False, stopped=False))
+            result = clustering_of(source, _assigned(source, centers))
         else:
             source.map(_check_values)
         if named is not None:
@@ -218,6 +219,12 @@ _SHARED = (
 def _request(options: Options, passes: int) -> Request:
     request = options.request()
     return replace(request, job=replace(request.job, passes=passes))
+
+
+def _assigned(source: Source, centers: Array) -> Descent:
+    tally = source.assign(centers)
+    cost = float(source.home.xp.sum(tally.costs))
+    return Descent(centers, tally, cost, (), converged=cost == 0, stopped=False)
 
 
 def _check_values(kernel: Kernel) -> float:

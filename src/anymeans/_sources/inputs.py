@@ -43,6 +43,8 @@ def _as_numpy(X: Any, name: str) -> np.ndarray:
         raise TypeError(f"{name} must be dense here. Pass {name}.toarray().")
     try:
         array = np.asarray(X)
+        if (array.dtype == object or not hasattr(X, "isna")) and _has_times(X):
+            raise ValueError("dates and durations have no unit to be measured in")
         if array.dtype == object:
             # pandas spells a missing value in several ways, and not all of them convert.
             array = (
@@ -57,6 +59,12 @@ def _as_numpy(X: Any, name: str) -> np.ndarray:
         return array.view(BFLOAT16)
     check_real(array.dtype, name)
     return array
+
+
+def _has_times(X: Any) -> bool:
+    """Whether X is a frame with dates or durations, which its library would turn into counts of ticks."""
+    kinds = set(X.dtypes) if hasattr(type(X), "dtypes") and hasattr(type(X), "columns") else ()
+    return any(str(kind).lower().startswith(("date", "time", "duration")) for kind in kinds)
 
 
 def _culprits(X: Any) -> str:
