@@ -156,12 +156,14 @@ def test_init_keeps_the_numbers_when_the_sizes_change(cli, shops):
         assert option[0] in cli.refuses("fit", "in.csv", "--init", "m.npz", *option)
 
 
-def test_text_stays_text(cli, shops):
+def test_text_stays_text(cli, shops, monkeypatch):
     shops[0][4] = "=1+1 $\\frac$ \x1b[2J"
     for row, text in zip(shops[1:], ["=SUM(A1)", "mailto:a", "12345678901234567890", "TRUE"], strict=False):
         row[1] = text
     out = cli("fit", cli.save(shops), "-k", 3, "-o", "out.xlsx", "--plot", "plot.png")
     assert "\x1b" not in out + cli.notes and "\\x1b[2J" in out
+    monkeypatch.setattr(sys.stdout.buffer, "isatty", lambda: True)
+    assert "\\x1b[2J,größe,cluster" in cli("fit", "in.csv", "-k", 3, "-o", "-")
     with Image.open("plot.png") as image:
         assert image.width > 1000
     cells = list(openpyxl.load_workbook("out.xlsx").active.rows)

@@ -15,6 +15,7 @@ from anymeans.cli import _numbers
 from anymeans.cli._labels import distances
 from anymeans.cli._rows import Rows
 from anymeans.cli._table import Dialect, unique
+from anymeans.cli._terminal import say
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".npy", "-")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
@@ -109,8 +110,9 @@ def _text(
 ) -> None:
     frame = frame.with_columns(pl.col(pl.Duration).dt.to_string())
     names = pl.DataFrame([[name or None for name in header]], orient="row")
-    # polars writes UTF-8 only.
-    target = file if dialect.encoding == "utf-8" else io.BytesIO()
+    # polars writes UTF-8 only, and a terminal must not be handed control codes.
+    buffer = io.BytesIO()
+    target = file if dialect.encoding == "utf-8" and not file.isatty() else buffer
     for part in (names, frame):
         part.write_csv(
             target,
@@ -119,9 +121,10 @@ def _text(
             line_terminator=dialect.newline,
             decimal_comma=decimal_comma,
         )
-    if target is not file:
-        assert isinstance(target, io.BytesIO)
-        file.write(target.getvalue().decode().encode(dialect.encoding))
+    if file.isatty():
+        say(*buffer.getvalue().decode().split(dialect.newline)[:-1])
+    elif target is buffer:
+        file.write(buffer.getvalue().decode().encode(dialect.encoding))
 
 
 def _workbook(file: BinaryIO, header: list[str], columns: list[list[Any]]) -> None:
