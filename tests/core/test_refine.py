@@ -119,6 +119,14 @@ def test_a_few_remote_rows_get_a_centre():
     assert sorted(result.sizes) == [2, 1500, 1500]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_groups_of_very_different_sizes_are_all_found(seed):
+    rng = np.random.default_rng(seed)
+    truth = np.repeat(np.arange(27), rng.choice([20, 100, 500], 27))
+    X = 16.0 * np.indices((3, 3, 3)).reshape(3, -1).T[truth] + rng.normal(size=(len(truth), 3))
+    assert same_partition(kmeans(X, 27, init="random", n_init=1, random_state=seed).labels, truth)
+
+
 def test_the_history_and_the_callback_show_each_accepted_move():
     X, steps = np.random.default_rng(5).random((300, 2)), []
     plain = kmeans(X, 20, refine=False, random_state=0)

@@ -40,7 +40,7 @@ def test_a_row_is_priced_exactly_when_it_joins_and_when_it_leaves(name, size):
 
 
 def test_rounding_does_not_reorder_a_ranking():
-    assert ranking(np.array([0.1 + 0.2, 0.3, 1 + 2e-16, 1 - 2e-16, 0.2999])) == [4, 0, 1, 2, 3]
+    assert ranking(np.array([0.1 + 0.2, 0.3, 1 + 2e-16, 1 - 2e-16, 0.2999])).tolist() == [4, 0, 1, 2, 3]
 
 
 def test_polish_moves_a_row_that_lloyd_leaves():
@@ -62,6 +62,13 @@ def test_the_cheapest_pair_is_merged(seed):
     expected = X.copy()
     expected[pair] = np.average(X[pair], axis=0, weights=weights[pair]), X[7]
     assert_allclose(centers, expected[:7])
+
+
+def test_a_dear_merge_is_not_made_while_cheap_ones_wait_their_turn():
+    X = np.array([[0.0], [1], [3], [7], [100], [200]])
+    with opened(X) as source:
+        centers = breathing.merged(source, descend(source, X, Stopping()), 3, 0, np.random.default_rng(0))
+    assert_allclose(np.sort(centers, axis=0), [[2.75], [100], [200]])
 
 
 def test_merging_takes_few_rounds_when_one_cluster_is_the_partner_of_all(monkeypatch):

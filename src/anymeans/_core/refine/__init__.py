@@ -25,9 +25,11 @@ def refine(
     `watch` sees the accepted moves alone. `source` may be left assigned to a trial.
     """
     best, xp, weights = descent, source.home.xp, descent.tally.weights
-    noise = source.metric.noise(float(xp.finfo(source.dtype).eps)) * float(xp.sum(weights))
+    least = source.blank_cost + source.metric.noise(float(xp.finfo(source.dtype).eps)) * float(
+        xp.sum(weights)
+    )
     # A converged descent leaves a cluster empty only if every row is on a centre.
-    if not 1 < best.centers.shape[0] < source.n or best.cost <= noise or not xp.all(weights > 0):
+    if not 1 < best.centers.shape[0] < source.n or best.cost <= least or not xp.all(weights > 0):
         return best
     search = Search(source, descent, stopping, rng)
     for found in chain(search.climb(), search.roam() if thorough else ()):

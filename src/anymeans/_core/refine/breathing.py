@@ -2,25 +2,28 @@
 
 import numpy as np
 
-from ..arrays import Array, joined, spans, to_host
+from ..arrays import Array, gathered, joined, spans, to_host
 from ..contract import Kernel, Source
 from ..lloyd import Descent
 from ..picking import top_rows, uniforms
 from .prices import gaps_between, ranking
 
-_PATIENT_ROUNDS = 3
+_PATIENT_ROUNDS = 3  # rounds of merging in which no cluster merges twice
 
 
 def twins(source: Source, now: Descent, count: int, blur: float, rng: np.random.Generator) -> Array:
     """Points just beside the centres of the costliest clusters, which they will split at random."""
     home, xp = source.home, source.home.xp
     costs, weights = to_host(now.tally.costs), to_host(now.tally.weights)
-    chosen = np.argsort(-costs * rng.lognormal(0, blur, len(costs)), kind="stable")[:count]
-    chosen = chosen[(costs[chosen] > 0) & (weights[chosen] > 0)]
+    held = np.flatnonzero((costs > 0) & (weights > 0))
+    # Halfway between total and mean cost, so that two small groups under one centre outrank one large group.
+    scores = costs[held] / np.sqrt(weights[held]) * rng.lognormal(0, blur, len(held))
+    chosen = held[np.argsort(-scores)[:count]]
     spread = np.sqrt(source.metric.variance(costs[chosen] / weights[chosen], source.d))
     offsets = 0.1 * spread[:, None] * rng.standard_normal((len(chosen), source.d))
     beside = xp.astype(xp.take(now.centers, home.put(chosen), axis=0), xp.float64) + home.put(offsets)
-    return source.metric.project(beside, source.dtype)
+    top = float(xp.finfo(source.dtype).max)
+    return source.metric.project(xp.clip(beside, -top, top), source.dtype)
 
 
 def strays(source: Source, now: Descent, count: int, rng: np.random.Generator) -> Array:
@@ -31,10 +34,13 @@ def strays(source: Source, now: Descent, count: int, rng: np.random.Generator) -
 
 
 def _priority(kernel: Kernel, total: float, seed: int) -> Array:
-    pull = kernel.block.pull
-    shares = (kernel.costs() if pull is None else kernel.costs() * pull) / total
-    shares /= uniforms(kernel, seed) + 1e-12
-    return shares
+    block, costs, xp = kernel.block, kernel.costs(), kernel.block.place.xp
+
+    def scores(span: slice) -> Array:
+        shares = (costs[span] if block.pull is None else costs[span] * block.pull[span]) / total
+        return xp.astype(shares / (uniforms(kernel, seed, span) + 1e-12), xp.float32)
+
+    return gathered(block.n, ((span, scores(span)) for span in block.spans(1)))
 
 
 def merged(source: Source, grown: Descent, k: int, blur: float, rng: np.random.Generator) -> Array:
@@ -52,7 +58,9 @@ def merged(source: Source, grown: Descent, k: int, blur: float, rng: np.random.G
         names, rounds = np.flatnonzero(owners == index), rounds + 1
         partners, prices = _partners(source, points[names], masses[names], biases[names])
         busy: set[int] = set()
-        for i in ranking(prices)[: 2 * spare]:  # a pair may show twice
+        # A pair may show twice, so only the first `spare` are surely due. The next must not cost much more.
+        order = ranking(prices)[: 2 * spare]
+        for i in order[prices[order] <= 2 * prices[order[spare - 1]]].tolist():
             kept, lost = sorted((owners[names[i]], owners[names[partners[i]]]))
             # A merge changes its clusters' prices, so they wait for the next round, but not for ever: in
             # many dimensions one cluster can be the partner of all.
@@ -72,21 +80,15 @@ def merged(source: Source, grown: Descent, k: int, blur: float, rng: np.random.G
 def _partners(
     source: Source, points: np.ndarray, masses: np.ndarray, biases: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each cluster's cheapest partner, and the price. Only the squared metrics have an exact price."""
+    """Each cluster's cheapest partner, and the price. It is exact for the Euclidean metric alone."""
     home, xp, count = source.home, source.home.xp, len(masses)
-    centred, lightness, bias = (
-        home.put(points - points[masses.argmax()]),
-        home.put(1 / masses),
-        home.put(biases),
-    )
-    index, partners, prices = home.arange(count), [], []
+    centred = home.put(points - points[masses.argmax()])
+    index, lightness, bias = home.arange(count), home.put(1 / masses), home.put(biases)
+    partners, prices = [], []
     for span in spans(count, max(16, 2**18 // count)):
         gaps = gaps_between(centred[span, :], centred)
-        table = (
-            (gaps if source.metric.additive else xp.sqrt(gaps))
-            * bias
-            / (lightness[span][:, None] + lightness)
-        )
+        gaps = gaps if source.metric.additive else xp.sqrt(gaps)
+        table = gaps * bias / (lightness[span][:, None] + lightness)
         table = xp.where(index[span][:, None] == index, home.full(1, np.inf), table)
         partners.append(xp.argmin(table, axis=1))
         prices.append(xp.min(table, axis=1))

@@ -28,7 +28,7 @@ def polished(source: Source, now: Descent) -> Array | None:
     if not (len(picks.rows) and picks.scores[0] > 0.5):
         return None
     rows, each = to_host(source.rows(picks.rows)), np.arange(len(picks.rows))
-    labels, pull = sum(source.map(label_and_pull, picks.rows))
+    labels, pull = np.sum(source.map(label_and_pull, picks.rows), axis=0)
     labels, origin, moved = labels.astype(np.int64), rows[0], False
     centred, pulls = rows - origin, rows * pull[:, None]
 

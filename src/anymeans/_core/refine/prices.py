@@ -33,7 +33,7 @@ def gaps_between(a: Array, b: Array) -> Array:
     return xp.abs(xp.vecdot(a, a)[:, None] + (xp.vecdot(b, b) - (2 * a) @ b.T))
 
 
-def ranking(values: np.ndarray) -> list[int]:
+def ranking(values: np.ndarray) -> np.ndarray:
     """Indices by rising value. Values that agree to about six digits keep their order."""
     fractions, exponents = np.frexp(values)
-    return np.argsort(np.ldexp(np.rint(fractions * 2**22), exponents - 22), kind="stable").tolist()
+    return np.argsort(np.ldexp(np.rint(fractions * 2**22), exponents - 22), kind="stable")

@@ -20,12 +20,12 @@ from .prices import MARGIN
 
 _ALLOWANCE = 260  # assignments granted to tiny data, on top of a fit's worth
 _SMALL = 2**22  # the work in one assignment at which half of that is left
+_SEEDING = 40  # the most assignments that seeding counts for in a fit's worth
 _SURVEY = 3  # assignments charged for a change of k, or for finding runners-up
 _SETTLE = 3  # iterations between adding centres and merging clusters
 _BETWEEN = 8  # iterations between the breaths of one trial
 _WINDFALL = 0.01  # a trial that saves this share of the cost is free: there may be more to find
 _FEW_ROWS = 10_000  # with more, moving single rows gains too little to pay
-_THOROUGH = 50  # times the default budget
 
 
 class Search:
@@ -43,13 +43,15 @@ class Search:
         # With few clusters, local optima lie further apart in cost, so they earn up to three fits' worth.
         fits = min(3, 1 + 20 / k)
         allowance = _ALLOWANCE / (1 + source.n * (k + 32) * (source.d + 8) / _SMALL)
-        self._budget = fits * len(first.history) + allowance
+        self._budget = fits * len(first.history) + min(k, _SEEDING) + allowance
+        self._thorough_budget = 20 * self._budget + 80 * allowance
         self._patience = min(3 * k + 4, 2 * fits + allowance / 5)  # failures in a row
 
     def climb(self) -> Iterator[Descent]:
         """Breathe deeply while that pays, then more shallowly and more at random."""
         k, before = self._k, self._best.cost
         if self._polishes and self._keep(self._polish(self._best)):
+            # Later trials start from polished centres, so they have less to gain.
             self._slack = 0.7 * (1 - self._best.cost / before)
             yield self._best
 
@@ -71,7 +73,7 @@ class Search:
             else:
                 failures, depth = failures + 1, depth * 4 // 5 or deepest
             last = self._spent - spent
-            if self._best.cost < now.cost * (1 - _WINDFALL):
+            if now.cost - self._best.cost > _WINDFALL * (now.cost - self._source.blank_cost):
                 self._spent, last = spent, 0
 
     def roam(self) -> Iterator[Descent]:
@@ -79,7 +81,7 @@ class Search:
         k, rng, now, failures = self._k, self._rng, self._best, 0
         for turn in count():
             cost = self._best.cost
-            if self._spent > self._budget * _THOROUGH or failures > 40 * (k + 2) or cost == 0:
+            if self._spent > self._thorough_budget or failures > 40 * (k + 2) or cost == 0:
                 return
             if turn % 2:
                 depth = int((k + 1) ** rng.random())
@@ -88,8 +90,10 @@ class Search:
                 row = strays(self._source, now, 1, rng)
                 start = with_rows(now.centers, rng.integers(k, size=row.shape[0]), row)
             # Moves are local, so both tolerances are shares of one cluster's cost.
-            trial = self._try(start, now, cost * (1 + max(self._slack, 0.2 / k) + 0.03 / k))
-            if trial.cost < cost * (1 + 0.03 / k):
+            share = (cost - self._source.blank_cost) / k
+            tolerable = cost + 0.03 * share
+            trial = self._try(start, now, tolerable + max(self._slack * cost, 0.2 * share))
+            if trial.cost < tolerable:
                 now = trial
             failures += 1
             if self._keep(trial):
@@ -125,16 +129,18 @@ class Search:
         return now if centers is None else self._descend(centers)
 
     def _descend(self, centers: Array, *, bar: float = math.inf, most: int | None = None) -> Descent:
-        before = math.inf
+        """A descent of at most `most` iterations, abandoned once it is unlikely to get below `bar`."""
+        stopping, before = self._stopping, math.inf
 
         def is_hopeless(step: Step) -> bool:
             nonlocal before
             # The older a descent, the more slowly its steps shrink, so the more of them are still to come.
-            outlook = step.cost - (before - step.cost) * (2 + step.iteration / 2)
+            outlook = step.cost - max(0, before - step.cost) * (2 + step.iteration / 2)
             before = step.cost
             return outlook > bar * (1 + MARGIN)
 
-        stopping = self._stopping if most is None else replace(self._stopping, max_iter=most)
-        descent = descend(self._source, centers, stopping, None if most else is_hopeless, "refine")
+        if most is not None:
+            stopping = replace(stopping, max_iter=min(most, stopping.max_iter))
+        descent = descend(self._source, centers, stopping, None if bar == math.inf else is_hopeless, "refine")
         self._spent += 1 + len(descent.history)
         return descent
