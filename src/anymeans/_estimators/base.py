@@ -25,6 +25,16 @@ def _header(X: Any) -> Any:
     return X._meta_nonempty if hasattr(type(X), "_meta_nonempty") else X
 
 
+def _has_columns(X: Any, names: np.ndarray | None, count: int | None) -> bool:
+    columns = getattr(X, "columns", None)
+    if names is not None or columns is not None:
+        return names is not None and columns is not None and list(columns) == names.tolist()
+    if type(X) is list:
+        return bool(X) and type(X[0]) is list and len(X[0]) == count
+    shape = getattr(X, "shape", None)
+    return shape is not None and (len(shape) != 2 or shape[1] == count)
+
+
 class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     metric: str
     kernel: str
@@ -55,8 +65,7 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         if "cluster_centers_" not in state:
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
         # scikit-learn's check takes longer than a one-row prediction, so skip it where it cannot object.
-        unnamed = type(X) is np.ndarray and "feature_names_in_" not in state
-        if not (unnamed and (X.ndim != 2 or X.shape[1] == state.get("n_features_in_"))):
+        if not _has_columns(X, state.get("feature_names_in_"), state.get("n_features_in_")):
             validate_data(self, _header(X), reset=False, skip_check_array=True)
         return Model(self.cluster_centers_, self.metric, self.kernel, self.n_threads)
 
