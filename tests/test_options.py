@@ -45,10 +45,11 @@ def test_a_refusal_lists_the_choices():
         kmeans(X, 3, metric="l2")
 
 
-def test_numpys_scalars_do_for_pythons():
-    plain = {"n_clusters": 3, "n_init": 2, "max_iter": 100, "random_state": 7, "n_threads": 1}
+@pytest.mark.parametrize("kernel", ["portable", "tuned"])
+def test_numpys_scalars_do_for_pythons(kernel):
+    plain = {"n_clusters": 3, "n_init": 4, "max_iter": 40, "random_state": 7, "n_threads": 1}
     others = {"tol": np.float32(0.5), "refine": np.False_, "metric": np.str_("cosine")}
-    result = kmeans(X, **{name: np.int8(value) for name, value in plain.items()}, **others)
+    result = kmeans(X, **{name: np.int8(value) for name, value in plain.items()}, **others, kernel=kernel)
     assert result.history == kmeans(X, **plain, tol=0.5, refine=False, metric="cosine").history
 
 

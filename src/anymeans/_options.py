@@ -75,6 +75,10 @@ class Options:
     progress: bool | None = None
 
     def __post_init__(self) -> None:
+        # NumPy's scalars would overflow in our arithmetic, and spread their type through it.
+        for name in ("n_clusters", "n_init", "refine", "max_iter", "sample_size", "n_threads"):
+            if isinstance(value := getattr(self, name), np.generic):
+                object.__setattr__(self, name, value.item())
         whole("n_clusters", self.n_clusters)
         whole("max_iter", self.max_iter)
         if isinstance(self.init, str) or self.init is None:

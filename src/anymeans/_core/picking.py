@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import Array, Place, gathered, namespace, to_host
+from .arrays import Array, Place, gathered, to_host
 from .contract import Kernel, Source
 
 
@@ -71,33 +71,25 @@ def _lottery(kernel: Kernel, seed: int, weighted: bool) -> Array:
 
 
 def _top_of_block(kernel: Kernel, count: int, score: Callable[..., Array], *args: Any) -> Picks:
-    block, scores = kernel.block, score(kernel, *args)
+    block, scores, xp = kernel.block, score(kernel, *args), kernel.block.place.xp
     best = Picks(np.zeros(0, np.int64), np.zeros(0))
     for span in block.spans(1):
         # Once there are enough picks, few rows beat the lowest, and only those need sorting.
-        rows = block.place.xp.nonzero(
-            scores[span] > (float(best.scores[-1]) if len(best.rows) == count else 0)
-        )[0]
+        rows = xp.nonzero(scores[span] > (float(best.scores[-1]) if len(best.rows) == count else 0))[0]
         if rows.shape[0]:
-            top = _top(block.place, block.place.xp.take(scores[span], rows), count)
-            best = _merge(
-                [
-                    best,
-                    Picks(to_host(rows)[top.rows].astype(np.int64) + block.start + span.start, top.scores),
-                ],
-                count,
-            )
+            top = _top(block.place, rows, xp.take(scores[span], rows), count)
+            best = _merge([best, top._replace(rows=top.rows + block.start + span.start)], count)
     return best
 
 
-def _top(place: Place, scores: Array, count: int) -> Picks:
-    xp = namespace(scores)
+def _top(place: Place, rows: Array, scores: Array, count: int) -> Picks:
+    xp = place.xp
     values = xp.sort(xp.unique_values(scores), stable=False)
-    rows = xp.nonzero(scores >= values[max(0, values.shape[0] - count)])[0]
-    rows = xp.take(rows, xp.argsort(xp.take(scores, rows), stable=True))
-    scores = xp.take(scores, rows)
+    order = xp.nonzero(scores >= values[max(0, values.shape[0] - count)])[0]
+    order = xp.take(order, xp.argsort(xp.take(scores, order), stable=True))
+    rows, scores = xp.take(rows, order), xp.take(scores, order)
     first = scores > xp.concat([place.full(1, 0, scores.dtype), scores])[:-1]
-    return Picks(to_host(rows[first]), to_host(scores[first]))
+    return Picks(to_host(rows[first]).astype(np.int64), to_host(scores[first]))
 
 
 def _merge(parts: list[Picks], count: int) -> Picks:

@@ -63,7 +63,7 @@ def _misfit(kernel: Kernel, noise: float) -> Array:
 def _without(source: Source, tally: Tally, picks: np.ndarray, rows: Array) -> Tally:
     """`tally` with the picked rows taken out of their clusters, as scikit-learn does."""
     home = source.home
-    labels, pull = sum(source.map(label_and_pull, picks))
+    labels, pull = np.sum(source.map(label_and_pull, picks), axis=0)
     before = to_host(tally.weights)
     taken = np.bincount(labels.astype(np.int64), pull, len(before))
     # A cluster that would keep next to nothing keeps it all: the difference would be rounding noise.

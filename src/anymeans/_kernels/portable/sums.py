@@ -38,7 +38,8 @@ class ExactSums:
         return min(2**15, max(64, self._block.chunk // max(clusters, self._block.d + 4)))
 
     def limbs(self, values: Array) -> list[Array]:
-        place, limbs = self._block.place, []
+        place = self._block.place
+        limbs: list[Array] = []
         while True:
             if len(limbs) == len(self._pivots):
                 exponents = self._exponents - self._bits * (len(limbs) + 1) + self._digits
