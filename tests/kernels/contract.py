@@ -18,6 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from anymeans._core.contract import Brackets
 from anymeans._core.metrics import METRICS
 from tests import oracle
 from tests.kernels import cases
@@ -52,7 +53,7 @@ class Subject:
         # Dense NumPy rows have one definition of a gap. Elsewhere the order of its sum is free.
         self.bitwise = isinstance(self.kernel.block.X, np.ndarray)
         self.labels, self.k, self.table = None, 0, None
-        self._tallies, self._handed_out = {}, []
+        self._tallies, self._handed_out, self._offered = {}, [], None
 
     def close(self):
         self.kernel.close()
@@ -63,6 +64,8 @@ class Subject:
         return (oracle.seen(centers, self.metric)).astype(self.dtype)
 
     def put(self, centers):
+        if self._offered is not None and centers is self._offered[1]:
+            return self._offered[0]  # the kernel may recognise its own means
         return self.kernel.block.home.put(frozen(centers.copy()))
 
     def keep(self, array):
@@ -86,9 +89,10 @@ class Subject:
         assert_array_equal(labels, (twins & np.isfinite(table)).argmax(axis=1), f"{what} among equal centres")
 
     def assign(self, centers):
-        """Returns the clusters' means."""
+        """Returns the clusters' means, as centres."""
         k, table = len(centers), oracle.costs(self.X, centers, self.metric)
-        tally = self.kernel.assign(self.put(centers))
+        handed = self.put(centers)
+        tally = self.kernel.assign(handed)
         labels = self.keep(self.kernel.labels())
         self.check_nearest(labels, table, centers, "labels")
         changed = np.count_nonzero(labels != self.labels) if k == self.k else len(labels)
@@ -115,7 +119,47 @@ class Subject:
         else:
             sizes = (labels == np.arange(k)[:, None]) @ np.abs(rows)
             assert_within(sums, expected, sizes * (self.eps + 1e-14), "sums")
-        return np.where(pulls[:, None] > 0, expected / np.where(pulls > 0, pulls, 1)[:, None], centers)
+        means = expected / np.where(pulls > 0, pulls, 1)[:, None]
+        means = self.rounded(np.where(pulls[:, None] > 0, means, centers))
+        quick = self.kernel.means(handed, tally)
+        return means if quick is None else self.check_means(*quick, sums, weights, costs)
+
+    def check_means(self, moved, shift, sums, weights, costs):
+        self._offered = moved, self.keep(moved)
+        moved, eps = self._offered[1], np.finfo(self.dtype).eps
+        assert weights.all(), "an empty cluster needs the loop's own update"
+        assert moved.dtype == self.dtype, f"means are {moved.dtype}"
+        expected = np.where(costs[:, None] == 0, self.centers, self.rounded(sums / weights[:, None]))
+        assert_within(moved, expected, (eps + self.eps) * np.abs(expected), "means")
+        squares = (moved.astype(np.float64) - self.centers) ** 2
+        assert_within(shift, squares.sum(), 1e-12 * squares.sum(), "shift")
+        return moved
+
+    def count(self, rng, bins=4):
+        shape = self.centers.shape
+        low, high = np.sort(self.X[rng.integers(len(self.X), size=(2, shape[0]))], axis=0)
+        unsettled = (rng.random(shape) < 0.8) & (low < high)
+        slot = np.maximum(np.cumsum(unsettled).reshape(shape) - 1, 0)
+        span, limit = np.where(unsettled, high - low, 1), np.where(unsettled, low, np.inf)
+        cells = int(unsettled.sum())
+        counts = self.kernel.count(Brackets(limit, high, low + span / 4, span / 2, slot, cells, bins))
+        for weight, least, greatest, (j, f) in zip(*counts, np.argwhere(unsettled), strict=True):
+            inside = (
+                (self.labels == j)
+                & (self.pull > 0)
+                & (self.X[:, f] >= low[j, f])
+                & (self.X[:, f] <= high[j, f])
+            )
+            values = self.X[inside, f]
+            places = np.clip((values - (low + span / 4)[j, f]) / (span[j, f] / 2) * bins, 0, bins - 1).astype(
+                int
+            )
+            expected = np.bincount(places, self.pull[inside], bins)
+            assert_within(weight, expected, 1e-12 * expected, f"weights in cell {j, f}")
+            assert least.tolist() == [values[places == b].min(initial=np.inf) for b in range(bins)], "least"
+            assert greatest.tolist() == [values[places == b].max(initial=-np.inf) for b in range(bins)], (
+                "greatest"
+            )
 
     def check_costs(self, costs, labels, what):
         expected = self.table[np.arange(len(labels)), labels]
@@ -188,7 +232,7 @@ class Subject:
         means = self.assign(visited[0])
         for step, name in enumerate(moves):
             moved = cases.move(name, rng, self.X, visited, means)
-            visited.append(moved if name == "back" else self.rounded(moved))
+            visited.append(moved if name in ("back", "mean") else self.rounded(moved))
             try:
                 means = self.assign(visited[-1])
                 if step == len(moves) // 2:
@@ -215,6 +259,7 @@ class KernelContract:
     wide = np.float64  # float32 on a device that has nothing wider
     rtol = 1e-9  # of costs and distances
     examples = 15  # for each property
+    brief = False  # shorter walks, for libraries whose every call is slow
 
     @pytest.fixture
     def make_kernel(self):
@@ -232,7 +277,8 @@ class KernelContract:
 
     @pytest.fixture
     def walk(self, bind):
-        def walk(X, k=self.shape[2], weights=None, moves=("mean", "jump", "mean"), seed=0):
+        def walk(X, k=self.shape[2], weights=None, moves=None, seed=0):
+            moves = moves or (("mean",) if self.brief else ("mean", "jump", "mean"))
             with bind(X, weights) as subject:
                 try:
                     subject.walk(np.random.default_rng(seed), k, moves)
@@ -248,6 +294,10 @@ class KernelContract:
 
     @pytest.mark.parametrize("kind", cases.KINDS)
     def test_any_centres_may_follow_any_others(self, walk, kind):
+        turn = list(cases.KINDS).index(kind)
+        if self.brief:
+            walk(self.rows(kind, self.floats[turn % len(self.floats)]), moves=cases.MOVES[turn % 9 :][:4])
+            return
         walk(self.rows(kind, "float32"), moves=cases.MOVES)
         if "float64" in self.floats:
             walk(self.rows(kind), moves=cases.MOVES[:7], seed=1)
@@ -313,6 +363,15 @@ class KernelContract:
                 apart, together = subject.rounded(X[:8]), subject.rounded(X[[0, 1, 2, 3, 4, 5, 6, 8]])
                 for centers in (apart, together, apart, together, apart):
                     subject.assign(centers)
+
+    def test_counting_for_medians(self, make_kernel):
+        if "manhattan" not in self.metrics:
+            pytest.skip("this kernel has no manhattan metric")
+        X, rng = self.rows("blobs", "float32"), np.random.default_rng(7)
+        for weights in (None, cases.WEIGHTS["whole"](rng, len(X))):
+            with closing(Subject(make_kernel, X, "manhattan", weights, self.wide, self.rtol)) as subject:
+                subject.assign(X[: self.shape[2]])
+                subject.count(rng)
 
     def test_all_rows_zero(self, walk):
         walk(np.zeros(self.shape[:2], self.floats[0]))

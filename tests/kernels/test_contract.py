@@ -22,21 +22,31 @@ def maker(put, choice):
     return make_kernel
 
 
+# array-api-strict runs the code that NumPy has run already, ten times as slowly.
+BRIEF = {
+    "brief": True,
+    "shapes": ((1, 1, 1), (7, 1, 9), (65, 130, 17), (300, 3, 260)),
+    "dtypes": ("bool", "uint8", "int32"),
+    "layouts": ("fortran",),
+    "examples": 3,
+}
+
+
 class TestBackends(KernelContract):
     @pytest.fixture
     def make_kernel(self, backend):
+        if backend.name == "strict":
+            vars(self).update(BRIEF)
         return maker(backend.put, backend.kernel)
 
 
 class TestWithoutFloat64(KernelContract):
     floats = ("float32",)
-    dtypes = ("bool", "uint8", "int32")
-    layouts = ("fortran",)
     wide = np.float32
     rtol = 1e-5
-    examples = 5
 
     @pytest.fixture
     def make_kernel(self):
+        vars(self).update(BRIEF)
         device = array_api_strict.Device("no_float64")
         return maker(lambda X: array_api_strict.asarray(X, device=device), "portable")
