@@ -113,11 +113,18 @@ def test_a_file_too_large_to_cache_is_seeded_in_a_few_passes(tmp_path, monkeypat
     assert passes.count(len(X)) == 5 + 2
 
 
+@pytest.fixture(scope="module")
+def wide_file(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wide")
+    yield mapped(np.tile(blobs(1000, 512), (110, 1)), folder)  # 225 MB
+    (folder / "rows.npy").unlink()
+
+
 @pytest.mark.parametrize(
     "options", [{}, {"init": "k-means||"}, {"metric": "cosine"}, {"metric": "manhattan", "refine": False}]
 )
-def test_memory_does_not_grow_with_the_width_of_the_file(tmp_path, options):
-    X = mapped(np.tile(blobs(1000, 512), (110, 1)), tmp_path)  # 225 MB
+def test_memory_does_not_grow_with_the_width_of_the_file(wide_file, options):
+    X = wide_file
     anymeans.kmeans(X[:300], 4, kernel="tuned", random_state=0, **options)  # compiles
     tracemalloc.start()
     try:

@@ -44,8 +44,9 @@ def _priority(kernel: Kernel, seed: int, noise: float) -> Array:
     block, xp = kernel.block, kernel.block.place.xp
     scores = uniforms(kernel, seed)
     scores += 2.0**-26  # keeps the quotient finite
+    scores **= -1
     costs = kernel.costs()
-    scores = costs / scores
+    scores *= costs
     if noise:
         scores *= xp.astype(costs > noise, scores.dtype)
     if block.pull is not None:

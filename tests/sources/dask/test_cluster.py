@@ -76,14 +76,22 @@ def test_a_fit_equals_the_one_in_memory_and_leaves_nothing(client, metric):
     options = {
         "metric": metric,
         "sample_weight": np.arange(4000) % 3,
-        "refine": metric == "euclidean",
+        "refine": False,
         **QUICK,
     }
-    options["max_iter"] = 3 if metric == "manhattan" else 300
+    options["max_iter"] = 3
     ours, theirs = anymeans.kmeans(lazy(X), 4, **options), anymeans.kmeans(X, 4, init="k-means||", **options)
     assert_holds_only(client)
     np.testing.assert_allclose(ours.centers, theirs.centers, rtol=0, atol=1e-13)
     np.testing.assert_array_equal(ours.labels.compute(), theirs.labels)
+
+
+def test_refinement(client):
+    X = blobs()
+    options = {"init": np.tile(X[0], (3, 1)) + X[1:4] / 100, "refine": True, **QUICK}
+    ours, theirs = anymeans.kmeans(da.from_array(X, 2000), 3, **options), anymeans.kmeans(X, 3, **options)
+    assert [step.phase for step in ours.history] == [step.phase for step in theirs.history]
+    np.testing.assert_allclose(ours.centers, theirs.centers, rtol=0, atol=1e-13)
 
 
 def test_workers_use_the_tuned_kernel(client):

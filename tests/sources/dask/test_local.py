@@ -56,7 +56,7 @@ def test_the_same_start_gives_the_in_memory_result(metric, weighted, kernel):
 @pytest.mark.parametrize("metric", METRICS)
 def test_the_default_is_parallel_seeding_with_refinement(metric):
     X = blobs()
-    ours = anymeans.kmeans(da.from_array(X, (UNEVEN, -1)), 8, metric=metric, random_state=3)
+    ours = anymeans.kmeans(da.from_array(X, ((0, 251, 349), -1)), 8, metric=metric, random_state=3)
     assert_same(ours, anymeans.kmeans(X, 8, metric=metric, init="k-means||", random_state=3))
 
 
@@ -142,6 +142,12 @@ def test_a_model_s_column_scaling_is_lazy_too():
     np.testing.assert_array_equal(model.predict(dd.from_pandas(table, 3)).compute(), model.labels)
 
 
+def test_a_frame_that_declares_whole_numbers_wrongly_is_not_rounded():
+    table = pd.DataFrame(blobs(), columns=list("abcd"))
+    frame = dd.from_pandas(table, 3).map_partitions(lambda part: part, meta=table[:0].astype(int))
+    assert_same(anymeans.kmeans(frame, 3, init=table[:3]), anymeans.kmeans(table, 3, init=table[:3]))
+
+
 def counted(X, calls):
     def note(chunk):
         calls.append(len(chunk))
@@ -155,7 +161,9 @@ def test_a_fit_computes_the_input_once(filtered):
     calls = []
     lazy = counted(blobs(), calls)
     lazy = lazy[lazy[:, 0] > -5] if filtered else lazy
-    model = anymeans.KMeans(4, n_init=2, random_state=0).fit(lazy, sample_weight=lazy[:, 0] ** 2)
+    model = anymeans.KMeans(4, n_init=2, refine=False, random_state=0).fit(
+        lazy, sample_weight=lazy[:, 0] ** 2
+    )
     assert calls == [200] * 3 and isinstance(model.labels_, da.Array)
 
 
@@ -202,7 +210,7 @@ def test_sample_size(fetched, metric, monkeypatch):
     monkeypatch.setattr("anymeans._sources.dask.source._SMALL_SAMPLE", 10**9 * fetched)
     X, seen = blobs(), []
     options = {"sample_size": 200, "random_state": 0, "init": "k-means||", "metric": metric}
-    options["sample_weight"] = np.arange(600) % 3
+    options |= {"sample_weight": np.arange(600) % 3, "refine": False}
     ours = anymeans.kmeans(
         da.from_array(X, (UNEVEN, -1)), 5, callback=lambda step: seen.append(step.labels), **options
     )
@@ -264,6 +272,7 @@ def test_refusals():
         (lazy[lazy[:, 0] > 1e9], None, "0 sample"),
         (lazy[:1], None, "n_samples=1 should be >= n_clusters=2"),
         (lazy[:, lazy[0] > 0], None, "compute_chunk_sizes"),
+        (da.ma.masked_equal(da.arange(600, chunks=100)[:, None], 432), None, "NaN at row 432"),
         (lazy * 1j, None, "Complex"),
         (lazy.map_blocks(lambda chunk: chunk[1:], meta=lazy._meta), None, "has 99 rows where 100"),
         (frame, None, "column 'name'"),

@@ -39,6 +39,7 @@ def rows():
 @pytest.mark.parametrize("kernel", ["portable", "tuned"])
 def test_losing_kernels_at_any_point_changes_no_bit(forgetful, metric, kernel):
     options = {"metric": metric, "kernel": kernel, "random_state": 0, "sample_weight": np.linspace(0, 1, 300)}
+    options["refine"] = metric == "euclidean"
     expected = anymeans.kmeans(rows(), 4, **options)
     forgetful()
     result = anymeans.kmeans(rows(), 4, **options)

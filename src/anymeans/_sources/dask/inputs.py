@@ -38,6 +38,10 @@ def as_rows(X: Any) -> da.Array:
     dtype = as_matrix(np.zeros((1, 1), X.dtype)).dtype
     if X.dtype == object:
         X = X.astype(dtype)
+    if isinstance(X._meta, np.ma.MaskedArray):
+        X = da.ma.filled(
+            X.astype(np.result_type(X.dtype, np.float32 if X.dtype.kind == "f" else float)), np.nan
+        )
     return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
 
 
@@ -65,15 +69,16 @@ def _as_array(X: Any, name: str) -> da.Array:
     meta = X._meta.values
     if not compat.is_array_api_obj(meta) or meta.dtype == object:
         meta = np.empty(X._meta.shape)
-    return X.map_partitions(_values, meta.dtype, meta=meta, enforce_metadata=False)
+    return X.map_partitions(_values, meta=meta, enforce_metadata=False)
 
 
-def _values(partition: Any, dtype: np.dtype) -> Array:
+def _values(partition: Any) -> Array:
+    """The partition in its own type, which the frame may have declared wrongly."""
     values = partition.values
     if compat.is_array_api_obj(values) and values.dtype != object:
         # A frame lies column by column, and the kernels read rows many times.
-        return values.astype(dtype, order="C", copy=False)
-    return np.ascontiguousarray(partition.to_numpy(dtype, na_value=np.nan))
+        return values.astype(values.dtype, order="C", copy=False)
+    return np.ascontiguousarray(partition.to_numpy(np.float64, na_value=np.nan))
 
 
 def with_sizes(array: da.Array, sizes: Sequence[int]) -> da.Array:
@@ -99,7 +104,7 @@ def chunked_like(weights: Any, sizes: tuple[int, ...]) -> da.Array:
         last = max(int(np.searchsorted(edges, stop)), first + 1)
         keys = [(weights.name, j) for j in range(first, last)]
         graph[name, i] = (_cut, keys, int(start - edges[first]), int(stop - edges[first]))
-    layers = HighLevelGraph.from_collections(name, graph, dependencies=[weights])
+    layers = HighLevelGraph.from_collections(name, graph, [weights])  # type: ignore[arg-type, list-item]
     return da.Array(layers, name, (sizes,), meta=weights._meta)
 
 

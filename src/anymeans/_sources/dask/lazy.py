@@ -38,7 +38,8 @@ class _Apply:
         self._centers, self._setup = place_of(centers).xp.asarray(centers, copy=True), setup
         self._starts = np.array([0, *accumulate(rows.chunks[0])], float)
         self._labels = dtype is None
-        self.dtype, self.width = (np.int32, 1) if dtype is None else (dtype, int(centers.shape[0]))
+        self.dtype: Any = np.int32 if self._labels else dtype
+        self.width = 1 if self._labels else int(centers.shape[0])
 
     def __call__(self, rows: Array, block_id: tuple[int, ...] = (0,)) -> Array:
         if not rows.shape[0]:

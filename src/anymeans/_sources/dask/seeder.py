@@ -29,10 +29,10 @@ class SpreadSeeder:
         targets = np.minimum(fractions * running[-1], np.nextafter(running[-1], 0))
         owners = np.searchsorted(running, targets, side="right") - 1
         within = np.minimum((targets - running[owners]) / self._masses[owners], np.nextafter(1, 0))
-        return sum(self._each(_draw, self._number, self._centers, self._starts[owners], within))
+        return np.sum(self._each(_draw, self._number, self._centers, self._starts[owners], within), axis=0)
 
     def gains(self, candidates: Array) -> np.ndarray:
-        return sum(self._each(_gains, self._number, self._centers, candidates))
+        return np.sum(self._each(_gains, self._number, self._centers, candidates), axis=0)
 
     def add(self, candidates: Array, index: int) -> None:
         # The shards catch up in the next call, which saves a round trip.

@@ -165,6 +165,8 @@ class Cluster:
                             allow_other_workers=worker is not None,
                         )
                     )
+            for future in futures:
+                future.exception()  # Ctrl-C within `gather` would leave it running, to log an error later
             results = self._client.gather(futures)
         finally:
             _release(futures)
