@@ -1,9 +1,13 @@
 """The kernel for CSR rows, Euclidean and cosine."""
 
+from functools import partial
+from typing import cast
+
 from ..._core.block import Block
 from .. import Job
 from ..patience import is_worth_loading
 from .block import SparseBlock
+from .centred import CentredKernel, origin_of
 from .kernel import SparseKernel
 from .rows import Rows
 
@@ -18,4 +22,6 @@ def bind_sparse(block: Block, job: Job) -> SparseKernel:
         from .compiled import CompiledRows
 
         loops = CompiledRows
-    return SparseKernel(block, loops, lasting=job.passes > 1)
+    bind = partial(SparseKernel, loops=loops, lasting=job.passes > 1)
+    origin = origin_of(block)
+    return bind(block) if origin is None else cast(SparseKernel, CentredKernel(block, origin, bind))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.block import Block
-from ..._core.contract import Seeder, Tally
+from ..._core.contract import Brackets, Counts, Seeder, Tally
 from .gaps import Gaps
 from .ledger import Ledger
 from .rows import Centers, Rows
@@ -30,6 +30,7 @@ class SparseKernel:
             rows = loops(block.X, block.metric.unit, block.threads)
         self.block, self._rows, self._lasting = block, rows, lasting
         self._gaps = Gaps(block, rows)
+        self._given: Array = None
         self._centers: Centers
         self._ledger: Ledger | None = None
         self._moved: tuple[Array, Centers] | None = None
@@ -39,7 +40,7 @@ class SparseKernel:
         before = self._centers.values if self._ledger and self._ledger.k == len(centers) else None
         moved = self._moved
         seen = self._gaps.see(moved[1] if moved and moved[0] is centers else centers, before)
-        self._centers, self._moved = seen, None
+        self._given, self._centers, self._moved = centers, seen, None
         self._labels = self._gaps.nearest(seen, lasting=self._lasting)
         if self._ledger is None or self._ledger.k != seen.k:
             self._ledger = Ledger(self.block, self._rows, self._gaps, seen.k, self._lasting)
@@ -53,7 +54,8 @@ class SparseKernel:
             over = np.sqrt(sweep(sums).norms)
         if not (tally.weights.all() and over.min() > 1e-100 and over.max() < 1e100):
             return None
-        before = np.require(centers, np.float64, ["C", "A"])
+        widened = centers is self._given and not self.block.metric.unit
+        before = self._centers.values if widened else np.require(centers, np.float64, ["C", "A"])
         moved = sweep(sums, over=over, narrow=centers.dtype == np.float32, facing=before)
         if stays.any():
             moved.values[stays], moved.norms[stays] = before[stays], sweep(before[stays]).norms
@@ -79,6 +81,9 @@ class SparseKernel:
         return costs
 
     def medians(self) -> Array:
+        raise ValueError(_NO_MEDIANS)
+
+    def count(self, brackets: Brackets) -> Counts:
         raise ValueError(_NO_MEDIANS)
 
     def predict(self, centers: Array) -> Array:
