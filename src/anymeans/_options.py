@@ -136,8 +136,8 @@ class Options:
         centers = as_centers(given, source.d, source.home, "init")
         if centers.shape[0] != k:
             raise ValueError(
-                f"The shape of the initial centers {tuple(centers.shape)} does not match the number of clusters "
-                f"{k}. Give init one row for each cluster."
+                f"The shape of the initial centers {tuple(centers.shape)} does not match the number of "
+                f"clusters {k}. Give init one row for each cluster."
             )
         if centers.dtype != source.dtype and float(xp.max(xp.abs(centers))) > float(
             xp.finfo(source.dtype).max

@@ -15,6 +15,7 @@ from .portable import PortableKernel
 
 CHOICES = ("auto", "portable", "tuned")
 
+
 @dataclass(frozen=True)
 class Job:
     """The caller's choice of kernel, and a rough idea of the work ahead."""
@@ -34,7 +35,9 @@ def bind(block: Block, job: Job) -> Kernel:
             return CudaKernel(block)
     elif not (reason := _why_not_on_cpu(block, job)):
         seconds = _portable_seconds(block, job)
-        if is_worth_loading(seconds, job.choice):
+        # The tuned kernel takes longer to set up than the portable one takes over a hundred or two rows.
+        tiny = job.choice == "auto" and block.n * job.k * (block.d + 10) <= 10_000
+        if not tiny and is_worth_loading(seconds, job.choice):
             from .cpu.kernel import CpuKernel
 
             # Where the choice hung on what this process had done before, it must not change a bit.
