@@ -6,6 +6,7 @@
 
 import csv
 import time
+from itertools import product
 
 import numpy as np
 
@@ -83,13 +84,16 @@ def centroid_index(centers, truth):
     return len(truth) - min(len(set(gaps.argmin(axis=axis))) for axis in (0, 1))
 
 
-def recovery(call, folder, name, seeds):
-    """Job: the share of runs that find every cluster of a labelled set."""
-    fit, (X, y) = _fitter(call), _load(folder, name)
-    truth = np.array([X[y == label].mean(axis=0) for label in np.unique(y)])
-    runs = [fit(X, len(truth), seed) for seed in range(seeds)]
-    found = [centroid_index(centers, truth) == 0 for centers, _ in runs]
-    return {"seconds": sum(seconds for _, seconds in runs), "all found, %": 100 * np.mean(found)}
+def recovery(call, folder, names, seeds):
+    """Job: for each labelled set, the share of runs that find every cluster."""
+    fit, sets = _fitter(call), {}
+    for name in names:
+        X, y = _load(folder, name)
+        truth = np.array([X[y == label].mean(axis=0) for label in np.unique(y)])
+        runs = [fit(X, len(truth), seed) for seed in range(seeds)]
+        found = [centroid_index(centers, truth) == 0 for centers, _ in runs]
+        sets[name] = {"seconds": sum(seconds for _, seconds in runs), "all found, %": 100 * np.mean(found)}
+    return {"sets": sets}
 
 
 def costs(call, folder, problems, seeds):
@@ -119,9 +123,10 @@ def _labelled(options, calls):
     seeds = options.seeds or (1 if options.quick else 10)
     names = LABELLED if options.data else GENERATED
     table = Table(f"Labelled sets, seeds: {seeds}")
-    for name in options.cases(names, names[:1]):
-        for call in calls:
-            table.add(name, call, isolated(recovery, call, options.data, name, seeds))
+    names = options.cases(names, names[:1])
+    rows = {call: isolated(recovery, call, options.data, names, seeds) for call in calls if names}
+    for name, (call, row) in product(names, rows.items()):
+        table.add(name, call, row["sets"][name] if "sets" in row else row)
     table.target(
         "runs that find every cluster, %", table.column(OURS, "all found, %"), at_least=99, over="mean"
     )
