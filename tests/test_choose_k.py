@@ -306,3 +306,13 @@ def test_a_small_table_loads_no_heavy_library():
         print(choice.k, *{"numba", "sklearn", "scipy", "matplotlib"} & set(sys.modules))
     """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["5"]
+
+
+def test_says_when_clusters_are_slices_of_one_cloud():
+    assert "touch or overlap" in choose(np.random.default_rng(0).lognormal(size=(500, 3))).verdict
+    assert "overlap" not in choose(blobs(12 * np.eye(40), 15), [30, 40, 50], refine=False).verdict
+
+
+def test_very_wide_rows_are_judged_by_their_distances():
+    assert choose(blobs(14 * np.eye(3, 1100), 30), range(2, 6), refine=False).k == 3
+    assert choose(blobs(np.zeros((1, 1100)), 90), range(2, 6), refine=False).k == 1

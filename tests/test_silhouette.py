@@ -33,7 +33,7 @@ def direct(X, labels):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("d", [2, 37])
+@pytest.mark.parametrize("d", [2, 67])
 def test_every_row_agrees_with_scikit_learn(backend, metric, d):
     X, labels = grouped([1, 450, 2, 33, 1, 70], d)
     X[5] = 0
@@ -69,8 +69,9 @@ def test_hundreds_of_tiny_clusters():
 
 
 @pytest.mark.parametrize("kernel", ["portable", "tuned"])
-def test_offsets_and_repeated_rows_cost_no_digits(kernel):
-    X, labels = grouped([40, 40, 40, 40])
+@pytest.mark.parametrize("d", [3, 70])
+def test_offsets_and_repeated_rows_cost_no_digits(kernel, d):
+    X, labels = grouped([40, 40, 40, 40], d)
     X = X.round() + 1e9 * (labels[:, None] // 2 + 1)
     assert silhouette_score(X, labels, kernel=kernel) == pytest.approx(direct(X, labels), abs=1e-12)
 

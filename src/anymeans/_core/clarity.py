@@ -74,6 +74,10 @@ def clarity(sweep: Sweep, scorer: Scorer, k: int, rng: np.random.Generator, open
         return bool(lead > 1)
 
     clear = remote or (beats(rng.random) and beats(rng.standard_normal))
+    if clear and points.shape[1] < min(k + 1, source.d, len(pull) - 1):
+        # Many clusters would seem to overlap on so few axes.
+        points = _flattened(sweep, scorer, pull, min(k + 1, 8 * _MOST_AXES, len(pull) - 1))[0]
+        own = _Neighbors(points / spreads.max(), labels, pull)
     return Clarity(clear, clear and own.has_valleys())
 
 
@@ -91,7 +95,7 @@ def _flattened(sweep: Sweep, scorer: Scorer, pull: np.ndarray, most: int) -> tup
     products -= shares @ products
     products -= (products @ shares)[:, None]
     axes = principal_axes(products, most)
-    points = axes * np.sqrt(np.abs(np.vecdot(axes, products @ axes, axis=0)))
+    points = axes * np.sqrt(np.abs(np.sum(axes * (products @ axes), axis=0)))
     return points - shares @ points, np.zeros(most)
 
 

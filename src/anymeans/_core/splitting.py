@@ -72,16 +72,22 @@ def merged(centers: np.ndarray, weights: np.ndarray, k: int) -> tuple[np.ndarray
     """k centres left by merging the cheapest pairs (Ward 1963), and the squared error that this adds."""
     origin = centers.mean(axis=0)
     points, weights, added = centers - origin, np.maximum(weights, 1e-100 * weights.max()), 0.0
-    centers = centers.copy()
+    centers, norms = centers.copy(), np.vecdot(points, points)
+
+    def prices_of(some: slice) -> np.ndarray:
+        gaps = norms[some, None] + norms - 2 * points[some] @ points.T
+        return gaps / (1 / weights[some, None] + 1 / weights)
+
+    prices = prices_of(slice(None))
     for last in range(len(centers) - 1, k - 1, -1):
-        live, inverse = points[: last + 1], 1 / weights[: last + 1]
-        norms = np.vecdot(live, live)
-        prices = (norms[:, None] + norms - 2 * live @ live.T) / (inverse[:, None] + inverse)
         np.fill_diagonal(prices, np.inf)
-        i, j = sorted(divmod(int(np.argmin(prices)), last + 1))
-        added += float(np.sum((points[i] - points[j]) ** 2) / (inverse[i] + inverse[j]))
-        points[i] += (points[j] - points[i]) * weights[j] / (weights[i] + weights[j])
-        centers[i], weights[i] = points[i] + origin, weights[i] + weights[j]
-        # The last centre fills the hole, so that all others keep their numbers and a kernel its bounds.
-        centers[j], points[j], weights[j] = centers[last], points[last], weights[last]
+        i, j = sorted(divmod(int(np.argmin(prices[: last + 1, : last + 1])), last + 1))
+        added += float(np.sum((points[i] - points[j]) ** 2) / (1 / weights[i] + 1 / weights[j]))
+        points[i] += (points[j] - points[i]) * (weights[j] / (weights[i] + weights[j]))
+        centers[i], weights[i], norms[i] = points[i] + origin, weights[i] + weights[j], points[i] @ points[i]
+        # The last centre fills the hole, so that all others keep their numbers.
+        for table in (centers, points, weights, norms):
+            table[j] = table[last]
+        for changed in (i, j):
+            prices[changed] = prices[:, changed] = prices_of(slice(changed, changed + 1))[0]
     return centers[:k], added

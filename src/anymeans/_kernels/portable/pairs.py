@@ -14,9 +14,13 @@ from .nearest import pair_gaps
 _CANCELLED = 2.0**-20
 
 
+_WIDE = 64  # columns, from which a pass over the rows costs as much as one over their distances
+
+
 class Tile(NamedTuple):
     block: Block  # of widened rows, as the metric sees them
     edges: np.ndarray
+    norms: Array  # of wide rows, which are all seen from one origin; otherwise None
     members: Array  # (clusters, rows) ones and zeros; None where NumPy adds up runs directly
 
 
@@ -25,12 +29,19 @@ class PortablePairs:
 
     def __init__(self, place: Place, metric: Metric, d: int) -> None:
         self._place, self._metric = place, metric
-        self.rows = max(16, min((384 if d < 64 else 1024) if place is HOST else 2048, 2**20 // d))
+        self._origin: Array | None = None
+        self.rows = max(16, min((384 if d < _WIDE else 1024) if place is HOST else 2048, 2**20 // d))
         self.width = d if place is HOST else d + 256
 
     def load(self, block: Block, edges: np.ndarray) -> Tile:
-        rows = Block(block.rows(slice(0, block.n)), self._metric)
-        return Tile(rows, edges, None if self._place is HOST else self._members(edges))
+        rows, norms = block.rows(slice(0, block.n)), None
+        if block.d >= _WIDE and self._metric.additive and self._place.has_float64:
+            self._origin = rows[0, :] + 0 if self._origin is None else self._origin
+            rows = rows - self._origin
+            norms = self._place.xp.vecdot(rows, rows)
+        return Tile(
+            Block(rows, self._metric), edges, norms, None if self._place is HOST else self._members(edges)
+        )
 
     def _members(self, edges: np.ndarray) -> Array:
         place = self._place
@@ -38,11 +49,25 @@ class PortablePairs:
         return place.xp.astype((at >= bounds[:-1, :]) & (at < bounds[1:, :]), place.wide)
 
     def sums(self, a: Tile, b: Tile) -> tuple[np.ndarray, np.ndarray]:
-        distances = self._metric.distance(self._gaps(a.block, b.block.X))
+        distances = self._metric.distance(
+            self._gaps(a.block, b.block.X) if a.norms is None else self._wide_gaps(a, b)
+        )
         if self._place is not HOST:
             return to_host(b.members @ distances.T), to_host(a.members @ distances)
         down = [distances[low:high].sum(axis=0) for low, high in zip(a.edges, a.edges[1:], strict=False)]
         return np.add.reduceat(distances, b.edges[:-1], axis=1).T, np.stack(down)
+
+    def _wide_gaps(self, a: Tile, b: Tile) -> Array:
+        xp = self._place.xp
+        gaps = a.block.X @ b.block.X.T
+        gaps *= -2
+        gaps += b.norms
+        gaps += a.norms[:, None]
+        cancelled = gaps <= a.norms[:, None] * _CANCELLED
+        count = int(xp.count_nonzero(cancelled))
+        if count > 16 * a.block.n:  # a tight cluster far from the origin
+            return self._gaps(a.block, b.block.X)
+        return patch(gaps, cancelled, pair_gaps(a.block, a.block.X, b.block.X, cancelled)) if count else gaps
 
     def _gaps(self, a: Block, others: Array) -> Array:
         xp, rows = self._place.xp, a.X
@@ -77,7 +102,7 @@ class CosinePairs(PortablePairs):
     def load(self, block: Block, edges: np.ndarray) -> Tile:
         """`members` holds each cluster's sum of rows."""
         rows = block.rows(slice(0, block.n))
-        return Tile(Block(rows, self._metric), edges, self._members(edges) @ rows)
+        return Tile(Block(rows, self._metric), edges, None, self._members(edges) @ rows)
 
     def sums(self, a: Tile, b: Tile) -> tuple[np.ndarray, np.ndarray]:
         return self._one_way(a, b), self._one_way(b, a)
