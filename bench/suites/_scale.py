@@ -3,10 +3,10 @@
 import numpy as np
 
 
-def chunk(number, rows, d):
-    """Overlapping float32 blobs near a space of few dimensions. Every chunk has the same blobs."""
+def chunk(number, rows, d, blobs=50, apart=1):
+    """float32 blobs, the same in every chunk, near a space of few dimensions. By default they overlap."""
     shared, own, rank = np.random.default_rng(0), np.random.default_rng([1, number]), min(d, 24)
-    means = shared.standard_normal((50, rank), np.float32)
+    means = apart * shared.standard_normal((blobs, rank), np.float32)
     basis = shared.standard_normal((rank, d), np.float32) / rank**0.5
     hidden = means[own.integers(len(means), size=rows)] + own.standard_normal((rows, rank), np.float32)
     X = own.random((rows, d), np.float32)

@@ -1,4 +1,4 @@
-"""Dask on a cluster of two one-thread worker processes, on loopback.
+"""Dask on a cluster of two one-thread worker processes, on loopback, and on its local scheduler.
 
 The rows are persisted first. Times include the labels, computed and left on the workers. The cost is
 that of 100,000 fresh rows. A call of under ten seconds is timed twice, and the better time counts.
@@ -6,7 +6,7 @@ that of 100,000 fresh rows. A call of under ten seconds is timed twice, and the 
 
 import operator
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
@@ -46,16 +46,22 @@ def cluster(workers, *, processes=True):
         yield client
 
 
+def computed(array):
+    from distributed import futures_of, wait
+
+    array = array.persist()
+    if futures_of(array):
+        wait(array)
+    return array
+
+
 def persisted(n, d, chunks):
     import dask
     import dask.array as da
-    from distributed import wait
 
     shape = (n // chunks, d)
     parts = [da.from_delayed(dask.delayed(chunk)(i, *shape), shape, np.float32) for i in range(chunks)]
-    X = da.concatenate(parts).persist()
-    wait(X)
-    return X
+    return computed(da.concatenate(parts))
 
 
 def fit(shape, library, default):
@@ -71,9 +77,7 @@ def fit(shape, library, default):
     def call(X, **changes):
         model = KMeans(k, **options | changes).fit(X)
         if "memory" not in library:
-            from distributed import wait
-
-            wait(model.labels_.persist())
+            computed(model.labels_)
         return model
 
     def measure(X):
@@ -90,7 +94,7 @@ def fit(shape, library, default):
 
     if "memory" in library:
         return measure(np.concatenate([chunk(i, n // chunks, d) for i in range(chunks)]))
-    with cluster(2):
+    with nullcontext() if "local" in library else cluster(2):
         return measure(persisted(n, d, chunks))
 
 
@@ -133,7 +137,7 @@ def run(options):
 
     same = Table("The same iterations from one start")
     for case in options.cases(CASES, quick=["64-columns"]):
-        for library in options.pick(["anymeans", "anymeans-memory", "dask-ml"]):
+        for library in options.pick(["anymeans", "anymeans-local", "anymeans-memory", "dask-ml"]):
             same.add(case, library, isolated(fit, shape(case), library, False))
     same.target("speed-up on dask-ml", same.ratios("dask-ml", "anymeans"), at_least=5)
     same.target("time over our own in memory", same.ratios("anymeans", "anymeans-memory"), at_most=2)

@@ -23,7 +23,7 @@ FITS = {
     "default": {},
     "k-means||": {"init": "k-means||"},
     "cosine": {"metric": "cosine"},
-    "manhattan": {"metric": "manhattan", "max_iter": 5},
+    "manhattan": {"metric": "manhattan"},
 }
 # The interpreter, NumPy and the compiled kernels need this much whatever the file.
 LEAST_LIMIT = 500_000_000
@@ -34,7 +34,7 @@ LEAN = {"OPENBLAS_NUM_THREADS": 1}
 def write(path, n):
     X = np.lib.format.open_memmap(path, "w+", np.float32, (n, COLUMNS))
     for i, part in enumerate(np.split(X, CHUNKS)):
-        part[:] = chunk(i, *part.shape)
+        part[:] = chunk(i, *part.shape, blobs=K, apart=3)
     X.flush()
 
 
@@ -52,6 +52,7 @@ def fit(path, options, mapped):
     if mapped:
         import resource
 
+        X.max()  # brings the file into the cache
         row["allowed memory"] = limit = max(X.nbytes // 4, LEAST_LIMIT)
         resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
     began = time.perf_counter()
@@ -93,7 +94,7 @@ def iterate(path, k, cold):
             _evict(path, X)
         marks.append(time.perf_counter())
 
-    anymeans.kmeans(X, k, init=chunk(CHUNKS, k, COLUMNS), max_iter=4, tol=0, kernel="tuned", callback=between)
+    anymeans.kmeans(X, k, init=np.array(X[:k]), max_iter=4, tol=0, kernel="tuned", callback=between)
     return {"seconds": float(np.diff(marks)[1::2].mean())}
 
 
