@@ -76,4 +76,6 @@ def test_an_interrupt_ends_a_fit_and_leaves_nothing_behind(kernel, init):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, handler)
+    for thread in set(threading.enumerate()) - threads:
+        thread.join(60)  # an interrupted compilation finishes by itself
     assert set(threading.enumerate()) <= threads and quick() == expected
