@@ -56,6 +56,7 @@ class Tracker:
             sweeper.run(search_tiles, search, runs, cycles, stop=done)
             if sweeper.reconsider(done / runs):
                 search.panels = None
+                self.forget()  # wider codes may get more groups than the bounds have room for
                 return self.follow(centers, behind)
         changed = sweeper.run(search_tiles, search, runs, cycles, first=done, behind=behind)
         # Starting centres are about to move far, so they are grouped only at their second assignment.
