@@ -48,7 +48,7 @@ class TestTunedWide(TestPortableWide):
 def test_full_columns_far_from_zero(choice, dtype, gap):
     rng = np.random.default_rng(0)
     X = cases.mostly_zero(rng, 1100, 70)
-    X[:, [3, 9]] = [2000, -1e9] + rng.normal(size=(1100, 2))
+    X[:, [3, 9]] = rng.normal([2000, -1e9], size=(1100, 2))
     X[5, 9] *= not gap
 
     def make(X, metric, weights):

@@ -51,7 +51,7 @@ class CompiledRows(Rows):
         self._panel = np.empty(0, np.float32)
         self._last: _Last | None = None
         self._team = team = Team(self.threads, partial(_scratch, self.d))
-        self._run(self._loops.survey, Work(rows=self._matrix), self.n, 3)
+        self._run(self._loops.survey, Work(rows=self._matrix, k=0), self.n, 3)
         least, repeats = zip(*(scratch.found for scratch in team.scratches), strict=True)
         self._gain = 2.0 ** min(400, 20 - math.frexp(math.sqrt(self.norms.max()))[1])
         return float(min(least)), any(repeats)
@@ -60,14 +60,18 @@ class CompiledRows(Rows):
         """Run a loop over `count` rows, at about `cycles` for each stored value."""
         each = self._length * cycles + 40
         job.count, job.step = count, min(MOST_ROWS, int(_TASK / each) + 1, count // 16 + 1)
-        self._team.run(entry, job, -(-count // job.step), count * each)
+        self._team.run(entry, job, -(-count // job.step), self._shared(count * each, job.k))
+
+    def _shared(self, cycles: float, k: int) -> float:
+        """The work to tell the team of. Short work on tables that fit one core's cache is best left there."""
+        return cycles if cycles > 2e6 or k * self.d > 2**19 else 0
 
     def _job(self, centers: Centers, **more: Any) -> Work:
         return Work(rows=self._matrix, k=centers.k, centers=centers.values, norms=centers.norms, **more)
 
     def _pack(self, job: Work, width: int) -> None:
         job.width, job.lanes = width, np.minimum(np.arange(width), job.k - 1)
-        self._team.run(loops.pack, job, -(-self.d // STRIP), 2 * self.d * width)
+        self._team.run(loops.pack, job, -(-self.d // STRIP), self._shared(2 * self.d * width, job.k))
 
     def products(self, index: np.ndarray, centers: Centers) -> Iterator[tuple[slice, np.ndarray]]:
         if len(index) * self._length < self.d / 4:
@@ -101,12 +105,13 @@ class CompiledRows(Rows):
             job.index, job.labels, job.factors = index[span], labels[span], factors[span]
             job.count = count = span.stop - span.start
             # Each cluster has one thread, which takes its rows in order.
-            hands = self._team.hands(count * cycles)
+            work = self._shared(count * cycles, k)
+            hands = self._team.hands(work)
             job.owners = np.zeros(k, np.int64)
             if hands > 1:
                 sizes = np.bincount(job.labels[:: count // 2048 + 1], minlength=k)
                 job.owners = (np.cumsum(sizes) - sizes // 2) * hands // (sizes.sum() + 1)
-            self._team.run(self._loops.scatter, job, hands, count * cycles)
+            self._team.run(self._loops.scatter, job, hands, work)
 
     def _sweep(self, sweep: Sweep) -> None:
         values, plus, over, narrow, facing, gaps, out, lanes = sweep
@@ -116,7 +121,7 @@ class CompiledRows(Rows):
             job.adds, job.plus, job.out = True, plus, out
         if over is not None:
             job.divides, job.over, job.narrow, job.out = True, over, narrow, out
-        self._team.run(loops.sweep, job, len(values), values.size)
+        self._team.run(loops.sweep, job, len(values), self._shared(values.size, len(values)))
 
     def sift(self, centers: Centers, barred: np.ndarray | None, lasting: bool) -> np.ndarray:
         k, gain = centers.k, self._gain
