@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -18,6 +19,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+if find_spec("triton") is None:
+    collect_ignore_glob = ["src/anymeans/_kernels/cuda/*", "tests/kernels/cuda/*"]
 
 BACKENDS = ("numpy-portable", "numpy-tuned", "strict", "cupy-portable", "cupy-tuned")
 

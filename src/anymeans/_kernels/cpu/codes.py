@@ -73,6 +73,7 @@ class Codes(Struct):
         super().__init__(rows=rows, tile=tile, kept=False, ready=False, checked=False)
         self.block, self.tiles = block, -(-rows.n // tile)
         self.run = max(1, min(8, self.tiles // 48))
+        self.runs = -(-self.tiles // self.run)
         sample = block.rows(slice(0, rows.n, rows.n // 64 + 1))
         if not 1e-30 < np.abs(sample).max() < 1e30 or block.heaviest < 1e-100:
             self.check()

@@ -76,12 +76,14 @@ def renamed(name: str) -> Callable[[F], F]:
     return rename
 
 
-@cache
 def _digest() -> str:
-    """Of the processor and every kernel source: Numba's own key misses an edit to a callee in another file."""
+    """Of the processor and all kernel sources: Numba's key misses an edit to a callee in another file."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     target = repr(cpu_target.target_context.codegen().magic_tuple())
     return hashlib.sha256(sources + target.encode()).hexdigest()[:16]
+
+
+_DIGEST = _digest()  # now, while the files are those that were imported
 
 
 @cache
@@ -96,12 +98,10 @@ class _Cache(FunctionCache):
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = IndexDataCacheFile(
-            self.cache_path, f"{self._impl.filename_base}.{_digest()}", stamp
-        )
+        self._cache_file = IndexDataCacheFile(self.cache_path, f"{self._impl.filename_base}.{_DIGEST}", stamp)
 
     def _index_key(self, signature: Any, codegen: Any) -> str:
-        return _digest()
+        return _DIGEST
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         found = super().load_overload(signature, context)

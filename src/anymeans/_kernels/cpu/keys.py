@@ -75,7 +75,7 @@ def least_keys(kind: str, *, second: bool, barring: bool = False) -> Entry:
     """The loop that finds each listed row's least key in a group, with the centre's place in its low bits.
 
     `picks` must be padded to a multiple of `ROWS`. `out` gets the least keys and, `MOST_ROWS` further on if
-    `second`, the next least.
+    `second`, the next least. Without `second`, the picks must be 0, 1, 2, ... and the places are left out.
     """
     step, finish, unit, span = _arithmetic(kind)
     lanes = span * LANES
@@ -95,12 +95,17 @@ def least_keys(kind: str, *, second: bool, barring: bool = False) -> Entry:
         width, begin = panels.codes.width, group * panels.size
         steps, end = width >> (span - 1), min(begin + panels.size, panels.k)
         # With one group, this is the first touch of each code. The processor foresees only short ones.
-        ahead = listed - 2 * ROWS if panels.groups == 1 and width > 4 else 0
+        ahead = listed - 2 * ROWS if second and panels.groups == 1 and width > 4 else 0
         for i in range(0, listed, ROWS):
             for coming in range(i, min(i + ROWS, ahead)):
                 prefetch_span(words + picks[coming + 2 * ROWS] * width, 4 * width)
+            if not second:
+                prefetch_span(words + (i * width + max(512, 2 * ROWS * width)), 4 * ROWS * width)
             at, starts = offsets(picks + i, ROWS, 1), offsets(picks + i, ROWS, steps)
-            scale, norm = take(scales, at), take(norms, at)
+            if second:
+                scale, norm = take(scales, at), take(norms, at)
+            else:
+                scale, norm = load(scales + i, ROWS), load(norms + i, ROWS)
             low = high = tile(splat(_NO_KEY, int32, LANES), ROWS)
             for slot in range(begin, end, LANES):
                 sums, panel = tile(splat(0, int32, lanes), ROWS), panels.words + slot * width

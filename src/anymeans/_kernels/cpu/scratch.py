@@ -5,7 +5,7 @@ import numpy as np
 from .jit import inline
 from .rows import Rows
 from .structs import F32, F64, I32, I64, U8, U16, Struct, aligned
-from .vectors import Vec, bits, count_bits, load, store
+from .vectors import Vec, bits, count_bits, lanes_of, load, store
 
 MOST_ROWS = 1024  # in a tile, with a step to spare
 MOST_GROUPS = 256
@@ -30,6 +30,7 @@ class Scratch(Struct):
     blank: U8
     pair: F64  # two rows
     # One entry for each row of a tile.
+    active: U16  # the rows whose bounds overlap
     picks: U16
     floats: F32  # four spare arrays
     home: I32
@@ -37,6 +38,7 @@ class Scratch(Struct):
     runner: I32
     before: I32
     keys: I32  # two arrays, `MOST_ROWS` apart
+    heads: I32  # for each group
     # A tile's codes and bounds, where the block's are not kept.
     words: I32
     stats: F32
@@ -50,6 +52,7 @@ class Scratch(Struct):
         self.pair = aligned(2 * rows.pitch, np.float64)
         self.narrow = aligned(buffer, np.float32)
         self.blank = aligned(rows.batch, np.uint8)
+        self.active, self.heads = aligned(line, np.uint16), aligned(MOST_GROUPS, np.int32)
         self.picks = aligned(2 * line, np.uint16)
         self.floats = aligned(4 * max(line, rows.batch + STEP), np.float32)
         self.home, self.best, self.runner, self.before = aligned(4 * line, np.int32).reshape(4, -1)
@@ -60,10 +63,11 @@ class Scratch(Struct):
 
 
 @inline
-def enlist(scratch: Scratch, size: int, row: int, mask: Vec) -> int:
-    """Append to `scratch.picks` those of the 16 rows from `row` that `mask` marks, without a branch."""
+def enlist(scratch: Scratch, rows: U16, size: int, first: int, mask: Vec) -> int:
+    """Append to `rows` those of the 8 or 16 from `first` that `mask` marks, without a branch."""
     marks = bits(mask)
-    low, high = marks & 255, marks >> 8
-    store(scratch.picks + size, load(scratch.set_bits + 8 * low, 8) + row)
-    store(scratch.picks + (size + count_bits(low)), load(scratch.set_bits + 8 * high, 8) + (row + 8))
+    low = marks & 255
+    store(rows + size, load(scratch.set_bits + 8 * low, 8) + first)
+    if lanes_of(mask) > 8:
+        store(rows + (size + count_bits(low)), load(scratch.set_bits + 8 * (marks >> 8), 8) + (first + 8))
     return size + count_bits(marks)

@@ -9,24 +9,28 @@ from typing import Any
 
 from numba import float32, int32, int64
 
-from .codes import BLANK, FAR, FLOOR, Code, Codes, open_tile
+from .codes import BLANK, Code, Codes, open_tile
 from .jit import call_address, inline, routine, task
 from .keys import ROWS
-from .limits import ceiling, find_row_keys, floor, panel_floors
+from .limits import ceiling, floor
 from .panels import GROW, SHRINK, Panels
 from .processor import LANES
-from .rows import gap, length, read_batch
-from .scratch import CHANGED, DOTS, GAPS, MOST_ROWS, REREAD, STEP, Scratch, enlist
-from .structs import F32, F64, I32, Struct
+from .rows import read_batch
+from .scratch import CHANGED, DOTS, MOST_ROWS, REREAD, STEP, Scratch, enlist
+from .settle import settle
+from .structs import F32, I32, U16, Struct
 from .vectors import (
+    Vec,
     bits,
+    convert,
     iota,
-    least,
     load,
+    local,
     lowest_bit,
     maximum,
     minimum,
     offsets,
+    prefetch,
     prefetch_span,
     put,
     repeat,
@@ -36,8 +40,6 @@ from .vectors import (
     take,
     view,
 )
-
-_SLOTS = 256  # whose keys are found at a time for one row
 
 
 class Search(Struct):
@@ -62,254 +64,253 @@ def search_tiles(search: Search, scratch: Scratch, run: int) -> None:
 
 @inline
 def _search_tile(search: Search, scratch: Scratch, index: int) -> None:
-    panels, size = search.panels, search.codes.tile
+    panels = search.panels
     start, count, code = open_tile(search.codes, scratch, index)
     labels = search.labels + start
     upper = search.bounds + start * (panels.groups + 1) if search.tracked else scratch.bounds
-    lower, lowest = upper + size, scratch.floats
-
-    if search.fresh:
+    active = (
         _forget(panels, scratch, count, upper)
-    else:
-        _loosen(panels, scratch, count, labels, upper)
-    active = 0
-    for r in range(0, count, STEP):
-        doubtful = load(lowest + r, STEP) <= load(upper + r, STEP)
-        active |= bits(doubtful)
-        store(scratch.home + r, select(doubtful, load(scratch.home + r, STEP), -1))
-        store(scratch.before + r, load(labels + r, STEP))
+        if search.fresh
+        else _loosen(panels, scratch, count, labels, upper)
+    )
     if active:
-        # A row's own group comes first, since that tightens its upper bound for the others.
-        for own in range(1, -1 if panels.groups > 1 else 0, -1):
-            for group in range(1 if own and search.fresh else panels.groups):
-                listed = _list_rows(scratch, count, upper, lower + group * size, group, own)
-                if listed:
-                    _scan(search, scratch, start, code, listed, lower + group * size, group, own)
-            _crown(panels, scratch, count, code, labels, upper, own == 0 or panels.groups == 1)
-        _settle_tile(search, scratch, start, count, code, upper)
+        _pad(scratch.active, active)
+        if panels.groups == 1:
+            _scan_all(search, scratch, start, code, active)
+        else:
+            _scan_groups(search, scratch, start, count, code, active, upper)
+        doubtful = _crown(panels, scratch, code, active, labels, upper)
+        if panels.groups > 1:
+            doubtful = _list_overlaps(panels, scratch, count, upper)
+        _reread(search, scratch, start, code, doubtful, upper)
     if search.tracked:
-        _record_moves(search, scratch, index, count if active else 0)
+        _record_moves(search, scratch, index, active)
+
+
+@inline
+def _pad(rows: U16, listed: int) -> None:
+    store(rows + listed, repeat(load(rows + (listed - 1), 1), ROWS))
 
 
 @routine
-def _forget(panels: Panels, scratch: Scratch, count: int, upper: F32) -> None:
+def _forget(panels: Panels, scratch: Scratch, count: int, upper: F32) -> int:
+    """Reset the bounds, and list every row as active."""
     zeros = splat(0, float32, STEP)
     for r in range(0, count, STEP):
         store(upper + r, select(iota(STEP) < count - r, zeros + math.inf, -math.inf))
-        store(scratch.floats + r, zeros)
-        store(scratch.home + r, view(zeros, int32))
+        store(scratch.active + r, load(scratch.counting + r, STEP))
     for group in range(panels.groups):
         for r in range(0, count, STEP):
             store(upper + ((group + 1) * panels.codes.tile + r), zeros)
+    return count
 
 
 @routine
-def _loosen(panels: Panels, scratch: Scratch, count: int, labels: I32, upper: F32) -> None:
-    """Widen the bounds by the centres' drift. Note each row's group, and its least lower bound."""
-    for r in range(0, count, STEP):
-        own = offsets(labels + r, STEP, 1)
-        store(upper + r, (load(upper + r, STEP) + take(panels.drift, own)) * GROW)
-        store(scratch.home + r, take(panels.group_of, own) if panels.groups > 1 else splat(0, int32, STEP))
-        store(scratch.floats + r, splat(FAR, float32, STEP))
+def _loosen(panels: Panels, scratch: Scratch, count: int, labels: I32, upper: F32) -> int:
+    """Widen the bounds by the centres' drift, and list as active the rows whose bounds then overlap."""
+    size, lowest, active = panels.codes.tile, scratch.floats, 0
     for group in range(panels.groups):
-        lower, drift = upper + (group + 1) * panels.codes.tile, panels.group_drift[group]
+        lower, drift = upper + (group + 1) * size, panels.group_drift[group]
         for r in range(0, count, STEP):
             bound = load(lower + r, STEP)
             if drift:
                 bound = (bound - drift) * SHRINK
                 store(lower + r, bound)
-            store(scratch.floats + r, minimum(load(scratch.floats + r, STEP), bound))
+            store(lowest + r, minimum(load(lowest + r, STEP), bound) if group else bound)
+    following = upper + (panels.groups + 1) * size
+    for r in range(0, count, ROWS):
+        prefetch(labels + (size + r))
+        prefetch(following + 2 * r)
+        bound = (load(upper + r, ROWS) + take(panels.drift, offsets(labels + r, ROWS, 1))) * GROW
+        store(upper + r, bound)
+        active = enlist(scratch, scratch.active, active, r, load(lowest + r, ROWS) <= bound)
+    return active
 
 
 @inline
-def _list_rows(scratch: Scratch, count: int, upper: F32, lower: F32, group: int, own: int) -> int:
-    listed = 0
-    if own:
-        for r in range(0, count, STEP):
-            listed = enlist(scratch, listed, r, load(scratch.home + r, STEP) == group)
-    else:
-        for r in range(0, count, STEP):
-            reachable = load(lower + r, STEP) <= load(upper + r, STEP)
-            listed = enlist(scratch, listed, r, reachable & (load(scratch.home + r, STEP) != group))
+def _find_keys(
+    search: Search, scratch: Scratch, start: int, code: Code, group: int, rows: U16, listed: int, out: I32
+) -> None:
+    panels = search.panels
+    slots = min(panels.size, panels.k - group * panels.size)
+    scratch.counts[DOTS] += listed * ((slots + LANES - 1) // LANES) * (panels.codes.width + 8)
+    barred = search.barred + start
+    call_address(
+        panels.least_keys, (panels, group, code.words, code.scale, code.norm, barred, rows, listed, out)
+    )
+
+
+@inline
+def _send_for_codes(codes: Codes, code: Code, rows: U16, listed: int, most: int) -> None:
+    for i in range(listed):
+        r = rows[i]
+        prefetch(code.scale + r)
+        prefetch(code.norm + r)
+        prefetch(code.error + r)
+        prefetch_span(code.words + r * codes.width, min(4 * codes.width, most))
+
+
+@routine
+def _scan_all(search: Search, scratch: Scratch, start: int, code: Code, active: int) -> None:
+    """With one group: the active rows' two least keys. There is little arithmetic, so memory must keep up."""
+    codes, rows = search.codes, scratch.active
+    ahead, fetched = codes.ready and 12 * active > codes.tile, 0
+    if codes.ready and not ahead:
+        _send_for_codes(codes, code, rows, active, 64)
+    chunk = 16 * ROWS if ahead and codes.width <= 4 else MOST_ROWS
+    for i in range(0, active, chunk):
+        listed = min(chunk, active - i)
+        if ahead:  # a matching share of the next tile
+            first, fetched = fetched, rows[i + listed - 1] + 1
+            prefetch_span(code.scale + 3 * (codes.tile + STEP + first), 12 * (fetched - first))
+            if codes.width <= 4:
+                words = code.words + ((codes.tile + first) * codes.width + STEP)
+                prefetch_span(words, 4 * codes.width * (fetched - first))
+        _find_keys(search, scratch, start, code, 0, rows + i, listed, scratch.keys + i)
+
+
+@routine
+def _scan_groups(
+    search: Search, scratch: Scratch, start: int, count: int, code: Code, active: int, upper: F32
+) -> None:
+    """The active rows' best groups, and their two least keys there."""
+    panels, size, rows, picks = search.panels, search.codes.tile, scratch.active, scratch.picks
+    if 2 * active < count:
+        _send_for_codes(search.codes, code, rows, active, 256)
+    # A row's own group comes first, since that tightens its upper bound for the others.
+    heads, links = scratch.heads, scratch.before
+    for group in range(panels.groups):
+        heads[group] = -1
+    for i in range(active - 1, -1, -1):
+        r = rows[i]
+        group = scratch.home[r] = panels.group_of[search.labels[start + r]]
+        links[r], heads[group] = heads[group], r
+    for own in range(1, -1, -1):
+        for group in range(panels.groups):
+            lower, listed, r = upper + (group + 1) * size, 0, int64(heads[group])
+            while own and r >= 0:
+                picks[listed], listed, r = r, listed + 1, int64(links[r])
+            for r in range(0, 0 if own else count, STEP):
+                reachable = load(lower + r, STEP) <= load(upper + r, STEP)
+                listed = enlist(
+                    scratch, picks, listed, r, reachable & (load(scratch.home + r, STEP) != group)
+                )
+            if listed:
+                _pad(picks, listed)
+                _find_keys(search, scratch, start, code, group, picks, listed, scratch.keys)
+                _compare(panels, scratch, code, listed, upper, group, own)
+    for i in range(0, active, ROWS):
+        at = offsets(rows + i, ROWS, 1)
+        store(scratch.keys + i, take(scratch.best, at))
+        store(scratch.keys + (MOST_ROWS + i), take(scratch.runner, at))
+
+
+@inline
+def _compare(
+    panels: Panels, scratch: Scratch, code: Code, listed: int, upper: F32, group: int, own: int
+) -> None:
+    """Keep a group's keys for the rows where it is the best so far, and bound it for the others."""
+    size, picks, firsts, seconds = panels.codes.tile, scratch.picks, scratch.keys, scratch.keys + MOST_ROWS
+    lower, held = upper + (group + 1) * size, scratch.floats  # the best group's bound, should it lose
+    errors = panels.group_error[group], panels.group_ratio[group]
+    for i in range(0, listed, ROWS):
+        at, first = offsets(picks + i, ROWS, 1), load(firsts + i, ROWS)
+        norm, error = take(code.norm, at), take(code.error, at)
+        bound = floor(panels, view(first, float32), norm, error, errors[0], errors[1])
+        if own:
+            put(held, at, bound)
+            put(scratch.best, at, first)
+            put(scratch.runner, at, load(seconds + i, ROWS))
+            reach = ceiling(panels, view(first, float32), norm, error, errors[0], errors[1])
+            put(upper, at, minimum(take(upper, at), reach))
+            continue
+        put(lower, at, bound)
+        wins = bits((first < take(scratch.best, at)) & (iota(ROWS) < listed - i))
+        while wins:
+            j, wins = i + lowest_bit(wins), wins & (wins - 1)
+            r = picks[j]
+            upper[(scratch.home[r] + 1) * size + r], held[r] = held[r], lower[r]
+            scratch.best[r], scratch.runner[r], scratch.home[r] = firsts[j], seconds[j], group
+
+
+@routine
+def _crown(panels: Panels, scratch: Scratch, code: Code, active: int, labels: I32, upper: F32) -> int:
+    """Label the active rows by their least keys, and list those whose best group leaves that in doubt."""
+    size, rows, doubtful = panels.codes.tile, scratch.active, 0
+    group_error, ratio = (
+        splat(panels.group_error[0], float32, ROWS),
+        splat(panels.group_ratio[0], float32, ROWS),
+    )
+    spare = local(int32, ROWS)
+    for i in range(0, active, ROWS):
+        at = lower_at = offsets(rows + i, ROWS, 1)
+        first, second = load(scratch.keys + i, ROWS), load(scratch.keys + (MOST_ROWS + i), ROWS)
+        label, old = first & panels.index_mask, take(labels, at)
+        if panels.groups > 1:
+            home = take(scratch.home, at)
+            groups = _indices(spare, home)
+            group_error, ratio = take(panels.group_error, groups), take(panels.group_ratio, groups)
+            label = take(panels.order, _indices(spare, home * panels.size + label))
+            lower_at = _indices(spare, home * size + convert(load(rows + i, ROWS), int32))
+        norm, error = take(code.norm, at), take(code.error, at)
+        high = ceiling(panels, view(first, float32), norm, error, group_error, ratio)
+        low = floor(panels, view(second, float32), norm, error, group_error, ratio)
+        if panels.codes.narrow:  # bounds left by an exact measure stay the tighter for many iterations
+            high = select(label == old, minimum(high, take(upper, at)), high)
+            low = select(label == old, maximum(low, take(upper + size, lower_at)), low)
+        put(upper, at, high)
+        put(upper + size, lower_at, low)
+        if bits(label != old):
+            put(labels, at, label)
+        store(scratch.before + i, old)
+        doubtful = enlist(scratch, scratch.picks, doubtful, i, (low <= high) & (iota(ROWS) < active - i))
+    for i in range(doubtful):
+        scratch.picks[i] = rows[scratch.picks[i]]
+    return doubtful
+
+
+@inline
+def _indices(spare: I32, vector: Vec) -> Any:
+    store(spare, vector)
+    return offsets(spare, ROWS, 1)
+
+
+@routine
+def _list_overlaps(panels: Panels, scratch: Scratch, count: int, upper: F32) -> int:
+    size, listed = panels.codes.tile, 0
+    for r in range(0, count, STEP):
+        lowest = load(upper + (size + r), STEP)
+        for group in range(1, panels.groups):
+            lowest = minimum(lowest, load(upper + ((group + 1) * size + r), STEP))
+        listed = enlist(scratch, scratch.picks, listed, r, lowest <= load(upper + r, STEP))
     return listed
 
 
 @routine
-def _scan(
-    search: Search, scratch: Scratch, start: int, code: Code, listed: int, lower: F32, group: int, own: int
-) -> None:
-    """Find the listed rows' two least keys in a group, and keep them where they beat the row's best."""
-    panels, picks = search.panels, scratch.picks
-    slots = min(panels.size, panels.k - group * panels.size)
-    store(picks + listed, repeat(load(picks + (listed - 1), 1), ROWS))
-    scratch.counts[DOTS] += listed * ((slots + LANES - 1) // LANES) * (panels.codes.width + 8)
-    firsts, seconds, fetched = scratch.keys, scratch.keys + MOST_ROWS, 0
-    # With one group there is little arithmetic a row, so memory should be sending the next tile meanwhile.
-    chunk = 16 * ROWS if panels.groups == 1 and search.tracked and panels.codes.width <= 4 else MOST_ROWS
-    for i in range(0, listed, chunk):
-        size = min(chunk, listed - i)
-        if panels.groups == 1 and search.tracked:
-            fetched = _look_ahead(search, code, start, fetched, picks[i + size - 1] + 1)
-        rows = (code.words, code.scale, code.norm, search.barred + start, picks + i, size)
-        call_address(panels.least_keys, (panels, group, *rows, firsts + i))
-
-    if own:
-        for i in range(listed):
-            scratch.best[picks[i]], scratch.runner[picks[i]] = firsts[i], seconds[i]
-    for i in range(0, listed if panels.groups > 1 else 0, ROWS):
-        at, first = offsets(picks + i, ROWS, 1), load(firsts + i, ROWS)
-        error, ratio = panels.group_error[group], panels.group_ratio[group]
-        put(
-            lower,
-            at,
-            floor(panels, view(first, float32), take(code.norm, at), take(code.error, at), error, ratio),
-        )
-        wins = bits(first < take(scratch.best, at))
-        while wins:
-            j, wins = i + lowest_bit(wins), wins & (wins - 1)
-            scratch.best[picks[j]], scratch.runner[picks[j]], scratch.home[picks[j]] = (
-                firsts[j],
-                seconds[j],
-                group,
-            )
-
-
-@inline
-def _look_ahead(search: Search, code: Code, start: int, first: int, stop: int) -> int:
-    """Send for a share of the next tile's state: that of its rows from `first` to `stop`."""
-    width, size, share = search.codes.width, search.codes.tile, 4 * (stop - first)
-    prefetch_span(search.labels + (start + size + first), share)
-    prefetch_span(search.bounds + 2 * (start + size + first), 2 * share)
-    prefetch_span(code.scale + 3 * (size + STEP + first), 3 * share)
-    if width <= 4:
-        prefetch_span(code.words + ((size + first) * width + STEP), width * share)
-    return stop
-
-
-@routine
-def _crown(
-    panels: Panels, scratch: Scratch, count: int, code: Code, labels: I32, upper: F32, final: bool
-) -> None:
-    """Take the scanned rows' upper bounds from their best keys and, if `final`, their labels too."""
-    lower = upper + panels.codes.tile
-    group_error, ratio = (
-        splat(panels.group_error[0], float32, STEP),
-        splat(panels.group_ratio[0], float32, STEP),
-    )
-    for r in range(0, count, STEP):
-        home = load(scratch.home + r, STEP)
-        scanned = home >= 0
-        todo = bits(scanned)
-        if not todo:
-            continue
-        if panels.groups > 1:
-            store(view(scratch.floats, int32), maximum(home, 0))
-            groups = offsets(view(scratch.floats, int32), STEP, 1)
-            group_error, ratio = take(panels.group_error, groups), take(panels.group_ratio, groups)
-        best, norm, error = (
-            load(scratch.best + r, STEP),
-            load(code.norm + r, STEP),
-            load(code.error + r, STEP),
-        )
-        bound = ceiling(panels, view(best, float32), norm, error, group_error, ratio)
-        store(upper + r, select(scanned, bound, load(upper + r, STEP)))
-        if not final:
-            continue
-        bound = floor(panels, view(load(scratch.runner + r, STEP), float32), norm, error, group_error, ratio)
-        if panels.groups == 1:
-            store(lower + r, select(scanned, bound, load(lower + r, STEP)))
-            store(labels + r, select(scanned, best & panels.index_mask, load(labels + r, STEP)))
-            continue
-        store(scratch.floats, bound)
-        while todo:
-            j = lowest_bit(todo)
-            group, todo = scratch.home[r + j], todo & (todo - 1)
-            lower[group * panels.codes.tile + r + j] = scratch.floats[j]
-            labels[r + j] = panels.order[group * panels.size + (scratch.best[r + j] & panels.index_mask)]
-
-
-@routine
-def _settle_tile(search: Search, scratch: Scratch, start: int, count: int, code: Code, upper: F32) -> None:
-    """Read again the rows whose bounds still overlap."""
-    rows, size, listed = search.codes.rows, search.codes.tile, 0
-    for r in range(0, count, STEP):
-        lowest = load(upper + (size + r), STEP)
-        for group in range(1, search.panels.groups):
-            lowest = minimum(lowest, load(upper + ((group + 1) * size + r), STEP))
-        listed = enlist(scratch, listed, r, lowest <= load(upper + r, STEP))
+def _reread(search: Search, scratch: Scratch, start: int, code: Code, listed: int, upper: F32) -> None:
+    rows, labels = search.codes.rows, search.labels + start
     scratch.counts[REREAD] += listed
     for first in range(0, listed, rows.batch):
         for i in range(read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)):
             r = int64(scratch.picks[first + i])
             barred = search.barred[start + r] if search.barring else -1
             if code.error[r] == BLANK:
-                search.labels[start + r], upper[r] = barred + 1, -math.inf
+                labels[r], upper[r] = barred + 1, -math.inf
             else:
-                row, label = scratch.rows + i * rows.pitch, search.labels[start + r]
-                search.labels[start + r] = _settle(
-                    search.panels, scratch, row, code, r, upper + r, label, barred
-                )
-
-
-@inline
-def _below(panels: Panels, gap: float) -> Any:
-    return float32(min(length(panels.centers, gap) * panels.codes.gain * SHRINK - FLOOR, FAR))
-
-
-@inline
-def _above(panels: Panels, gap: float) -> Any:
-    return float32(length(panels.centers, gap) * panels.codes.gain * GROW + FLOOR)
-
-
-@inline
-def _settle(
-    panels: Panels, scratch: Scratch, row: F64, code: Code, r: int, upper: F32, guess: int, barred: int
-) -> int:
-    """One row's label by direct differences, which also tighten its bounds."""
-    rows, size = panels.codes.rows, panels.codes.tile
-    lower, keys = upper + size, view(scratch.keys, float32)
-    best = guess_gap = gap(rows, row, panels.exact + guess * rows.pitch)
-    label, reach = int64(guess), _above(panels, best)
-    for group in range(panels.groups):
-        if lower[group * size] > reach:
-            continue
-        lower[group * size], rest = FAR, splat(FAR, float32, LANES)
-        begin, end = group * panels.size, min((group + 1) * panels.size, panels.k)
-        for slot in range(begin, end, LANES):
-            if (slot - begin) % _SLOTS == 0:
-                find_row_keys(panels, slot, min(slot + _SLOTS, end), code, r, keys)
-            centers = load(panels.order + slot, LANES)
-            rivals = (centers >= 0) & (centers != guess) & (centers != barred)
-            floors = panel_floors(panels, slot, keys + (slot - begin) % _SLOTS, code, r)
-            rest = minimum(rest, select(rivals & (floors > reach), floors, FAR))
-            todo = bits(rivals & (floors <= reach))
-            scratch.counts[GAPS] += 1
-            while todo:
-                j, todo = int64(panels.order[slot + lowest_bit(todo)]), todo & (todo - 1)
-                found = gap(rows, row, panels.exact + j * rows.pitch)
-                scratch.counts[GAPS] += 1
-                if found < best or (found == best and j < label):
-                    label, best, j, found = j, found, label, best
-                    reach = _above(panels, best)
-                at = panels.group_of[j] * size
-                if j != guess:
-                    lower[at] = min(lower[at], _below(panels, found))
-        lower[group * size] = min(lower[group * size], least(rest))
-    if label != guess:
-        at = panels.group_of[guess] * size
-        lower[at] = min(lower[at], _below(panels, guess_gap))
-    upper[0] = reach
-    return label
+                row = scratch.rows + i * rows.pitch
+                labels[r] = settle(search.panels, scratch, row, code, r, upper + r, labels[r], barred)
 
 
 @routine
-def _record_moves(search: Search, scratch: Scratch, index: int, count: int) -> None:
-    start, listed = index * search.codes.tile, 0
-    for r in range(0, count, STEP):
-        listed = enlist(
-            scratch, listed, r, load(search.labels + (start + r), STEP) != load(scratch.before + r, STEP)
+def _record_moves(search: Search, scratch: Scratch, index: int, active: int) -> None:
+    start, moved = index * search.codes.tile, 0
+    for i in range(0, active, ROWS):
+        differs = take(search.labels + start, offsets(scratch.active + i, ROWS, 1)) != load(
+            scratch.before + i, ROWS
         )
-    for i in range(listed):
-        search.moves[start + i] = scratch.before[scratch.picks[i]] * MOST_ROWS + scratch.picks[i]
-    search.move_counts[index] = listed
-    scratch.counts[CHANGED] += listed
+        moved = enlist(scratch, scratch.picks, moved, i, differs & (iota(ROWS) < active - i))
+    for j in range(moved):
+        i = scratch.picks[j]
+        search.moves[start + j] = scratch.before[i] * MOST_ROWS + scratch.active[i]
+    search.move_counts[index] = moved
+    scratch.counts[CHANGED] += moved

@@ -22,6 +22,8 @@ from .vectors import (
     lowest_bit,
     maximum,
     multiply_add,
+    prefetch,
+    prefetch_span,
     select,
     splat,
     store,
@@ -92,7 +94,7 @@ class CpuSeeder(Struct):
         self.panels.pack(self._team, candidates)
         if codes.rows.d <= _FEW_COLUMNS:
             self.columns[:, :count] = self.panels.exact.reshape(count, -1)[:, : codes.rows.d].T
-        self._sweeper.run(_try_tile, self, codes.tiles, 2 * self._sweeper.dense_cycles(count))
+        self._sweeper.run(_try_tiles, self, codes.runs, 2 * self._sweeper.dense_cycles(count))
         self._tried = candidates
         return np.einsum("ij->j", self.tile_gains)[:count] * codes.block.metric.cost_factor
 
@@ -124,6 +126,14 @@ def _start_tile(seeder: CpuSeeder, scratch: Scratch, index: int) -> None:
 
 
 @inline
+def _look_ahead(seeder: CpuSeeder, code: Code, start: int, r: int) -> None:
+    """Send for the share of the next tile that matches the rows from `r`."""
+    size = seeder.codes.tile
+    prefetch(seeder.reach + (start + size + r))
+    prefetch_span(code.scale + 3 * (size + STEP + r), 12 * STEP)
+
+
+@inline
 def _within_reach(seeder: CpuSeeder, scratch: Scratch, start: int, count: int, code: Code) -> int:
     """List the rows that some candidate might win."""
     panels, width, listed = seeder.panels, seeder.codes.width, 0
@@ -134,15 +144,24 @@ def _within_reach(seeder: CpuSeeder, scratch: Scratch, start: int, count: int, c
         keys, reach = view(load(scratch.best + r, STEP), float32), load(seeder.reach + (start + r), STEP)
         norm, error = load(code.norm + r, STEP), load(code.error + r, STEP)
         floors = floor(panels, keys, norm, error, panels.group_error[0], panels.group_ratio[0])
-        listed = enlist(scratch, listed, r, (floors <= reach) & (reach > 0))
+        _look_ahead(seeder, code, start, r)
+        listed = enlist(scratch, scratch.picks, listed, r, (floors <= reach) & (reach > 0))
     return listed
 
 
 @task
+def _try_tiles(seeder: CpuSeeder, scratch: Scratch, run: int) -> None:
+    for index in range(run * seeder.codes.run, min((run + 1) * seeder.codes.run, seeder.codes.tiles)):
+        _try_tile(seeder, scratch, index)
+
+
+@inline
 def _try_tile(seeder: CpuSeeder, scratch: Scratch, index: int) -> None:
     rows, gains = seeder.codes.rows, seeder.tile_gains + index * _TRIALS
     start, count, code = open_tile(seeder.codes, scratch, index)
     listed = _within_reach(seeder, scratch, start, count, code)
+    for i in range(listed):
+        prefetch(seeder.gaps + (start + scratch.picks[i]))
     store(gains, splat(0, float64, _TRIALS))
     for r in range(0, count, STEP):
         store(seeder.marks + (start + r), splat(0, uint16, STEP))
@@ -204,9 +223,11 @@ def _add_to_tile(seeder: CpuSeeder, scratch: Scratch, index: int) -> None:
     count = min(seeder.codes.tile, rows.n - start)
     for r in range(0, count, STEP):
         if seeder.chosen:
-            listed = enlist(scratch, listed, r, load(seeder.marks + (start + r), STEP) & seeder.chosen != 0)
+            listed = enlist(
+                scratch, scratch.picks, listed, r, load(seeder.marks + (start + r), STEP) & seeder.chosen != 0
+            )
         else:
-            listed = enlist(scratch, listed, r, load(seeder.gaps + (start + r), STEP) > 0)
+            listed = enlist(scratch, scratch.picks, listed, r, load(seeder.gaps + (start + r), STEP) > 0)
     for first in range(0, listed, rows.batch):
         batch = read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
         picks = scratch.picks + first

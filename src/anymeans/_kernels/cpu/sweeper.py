@@ -89,7 +89,9 @@ class Sweeper:
         if stop == tasks:
             codes.ready = codes.kept
         filtering = 0.6 * counts[DOTS]
-        rereading = counts[REREAD] * (d + 60) + counts[GAPS] * (d / 4 + 20)
+        rereading = counts[REREAD] * (d * (1 if self.rows.row_bytes else 8) + 60) + counts[GAPS] * (
+            d / 4 + 20
+        )
         self.last_cycles = filtering + rereading
         self._regret = max(0, self._regret + rereading - 2 * filtering)
         return counts[CHANGED]

@@ -86,13 +86,14 @@ class Team(Generic[S]):
             arguments = (_serve.call, self._board, scratch, bell)
             helper = threading.Thread(target=_help, args=arguments, name="anymeans", daemon=True)
             self._board.slots[_CLOSED] = 0
-            helper.start()
             self._helpers.append((helper, bell))
+            helper.start()
         self.scratches.append(scratch)
 
     def close(self) -> None:
         for helper in _dismiss(self._board, self._helpers):
-            helper.join()
+            if helper.is_alive():  # Ctrl-C may have come before it started
+                helper.join()
         self.scratches = []
 
 

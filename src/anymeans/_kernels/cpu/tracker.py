@@ -48,7 +48,7 @@ class Tracker:
             search.fresh = True
         search.panels.pack(sweeper.team, centers)
 
-        runs, done = -(-codes.tiles // codes.run), 0
+        runs, done = codes.runs, 0
         cycles = sweeper.dense_cycles(len(centers)) if search.fresh else sweeper.last_cycles
         if first and codes.narrow and runs >= 16:
             # A few tiles show whether int8 can tell these centres apart.

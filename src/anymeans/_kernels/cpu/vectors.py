@@ -227,6 +227,11 @@ def iota(lanes: Any) -> Any:
 
 
 @primitive
+def lanes_of(vector: Any) -> Any:
+    return types.int64, lambda c, b, v: ir.IntType(64)(vector.lanes)
+
+
+@primitive
 def lane(vector: Any, index: Any) -> Any:
     return vector.dtype, lambda c, b, v, i: b.extract_element(v, i)
 
