@@ -30,6 +30,8 @@ class ArraySource(Source):
         self._block, self.kernel_name = self._kernel.block, self._kernel.name
 
     def _bind(self, block: Block, job: Job) -> Kernel:
+        if block.fitting and job.passes <= 1 and block.n * job.k * (block.d + 8) < 2e8:
+            block.threads = 1  # a batch this small is done before a new thread would be of use
         return bind(block, job)
 
     def __exit__(self, *_: object) -> None:
@@ -44,10 +46,12 @@ class ArraySource(Source):
         return self.home.put(self._block.rows(place.put(indices, place.index)), self.home.wide)
 
     def subset(self, indices: np.ndarray, weights: np.ndarray | None = None) -> Source:
-        block = self._block
+        block, job = self._block, self._job
         index = block.place.put(indices, block.place.index)
-        if weights is not None:
-            weights = None if (weights == 1).all() else block.place.put(weights, block.place.wide)
+        if weights is not None and (weights == 1).all():  # a mini-batch, to be assigned once
+            weights, job = None, replace(job, passes=1)
+        elif weights is not None:
+            weights = block.place.put(weights, block.place.wide)
         elif block.weights is not None:
             weights = block.place.xp.take(block.weights, index)
         sample = replace(block, X=self._take(index), weights=weights, resident=True)
@@ -56,7 +60,7 @@ class ArraySource(Source):
         except ValueError:
             _ = block.peak  # names the row as the caller counts it
             raise
-        return type(self)(sample, self._job, self._as_given(sample.X))
+        return type(self)(sample, job, self._as_given(sample.X))
 
     def _take(self, index: Array) -> Array:
         return self._block.raw(index)
