@@ -119,7 +119,8 @@ class Clustering:
         k, d = self.centers.shape
         return (
             f"Clustering(k={k}, rows={int(to_host(self.sizes).sum())}, features={d}, metric={self.metric!r}, "
-            f"inertia={self.inertia:.6g}, n_iter={self.n_iter}, converged={self.converged}, kernel={self.kernel!r})"
+            f"inertia={self.inertia:.6g}, n_iter={self.n_iter}, converged={self.converged}, "
+            f"kernel={self.kernel!r})"
         )
 
 

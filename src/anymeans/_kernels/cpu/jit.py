@@ -25,8 +25,8 @@ from .structs import numba_type
 F = TypeVar("F", bound=Callable[..., Any])
 
 # No reference counts, no allocation and no exceptions: compiled code works in buffers that it is handed.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "boundscheck": False}
-_INNER = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "boundscheck": False}
+_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 class _AsWritten(lowering.Lower):
@@ -144,7 +144,7 @@ class Entry:
         return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name))
 
 
-@intrinsic
+@cast(Any, intrinsic)
 def call_address(_: Any, address: Any, arguments: Any) -> Any:
     """Call the `Entry` at `address` with a tuple of exactly its argument types."""
 

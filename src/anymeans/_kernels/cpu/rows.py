@@ -55,7 +55,7 @@ class Rows(Struct):
         super().__init__(d=d, pitch=pitch, unit=metric == "cosine", manhattan=metric == "manhattan")
         self.leaves = _leaves(d)
         self.weighted = weights is not None
-        self.weights = None if weights is None else np.require(weights, np.float64, "CA")
+        self.weights = None if weights is None else np.require(weights, np.float64, ["C", "A"])
         self.point_at(array)
         if self.column_stride == array.itemsize:
             self.row_bytes, self.batch = d * array.itemsize, max(1, min(32, 1024 // pitch))

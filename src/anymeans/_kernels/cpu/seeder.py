@@ -59,7 +59,8 @@ class CpuSeeder(Struct):
         codes = sweeper.codes
         rows, padded = codes.rows, codes.tiles * codes.tile
         super().__init__(codes=codes, first=True, panels=None)
-        self._sweeper, self._team, self._tried = sweeper, sweeper.team, None
+        self._sweeper, self._team = sweeper, sweeper.team
+        self._tried: np.ndarray | None = None
         self.gaps, self.reach = aligned(padded, np.float64), aligned(padded, np.float32)
         self.marks = aligned(padded, np.uint16)
         self.masses, self.tile_gains = np.zeros(codes.tiles), np.zeros((codes.tiles, _TRIALS))

@@ -65,4 +65,4 @@ def settle(
         at = panels.group_of[guess] * size
         lower[at] = min(lower[at], _below(panels, guess_gap))
     upper[0] = reach
-    return label
+    return int(label)

@@ -100,7 +100,7 @@ def _unbox(kind: StructType, address: Any, c: Any) -> Any:
 class _Fields(templates.AttributeTemplate):
     key = StructType
 
-    def generic_resolve(self, struct: StructType, name: str) -> Any:
+    def generic_resolve(self, struct: StructType, name: str) -> Any:  # type: ignore[override]
         return struct.fields.get(name)
 
 

@@ -24,9 +24,8 @@ class Tracker:
     def __init__(self, sweeper: Sweeper, *, tracked: bool, barred: np.ndarray | None = None) -> None:
         self._sweeper, codes = sweeper, sweeper.codes
         padded = codes.tiles * codes.tile
-        self.search = search = Search(
-            codes=codes, panels=None, labels=np.zeros(padded, np.int32), tracked=tracked
-        )
+        search: Any = Search(codes=codes, panels=None, labels=np.zeros(padded, np.int32), tracked=tracked)
+        self.search = search
         search.barring = barred is not None
         search.barred, search.bounds = barred, None
         self.labels = search.labels[: codes.rows.n]
