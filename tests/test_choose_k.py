@@ -316,3 +316,14 @@ def test_says_when_clusters_are_slices_of_one_cloud():
 def test_very_wide_rows_are_judged_by_their_distances():
     assert choose(blobs(14 * np.eye(3, 1100), 30), range(2, 6), refine=False).k == 3
     assert choose(blobs(np.zeros((1, 1100)), 90), range(2, 6), refine=False).k == 1
+
+
+def test_a_close_call_between_weak_clusters_goes_to_the_smaller_k():
+    # Three groups of three, from tight to loose, so that the lead passes from 3 to 9.
+    corners = np.eye(3, 12)
+    calls = [
+        choose(blobs((14 * corners[:, None] + gap * np.eye(3, 12, 3)).reshape(9, 12), 25), range(2, 13))
+        for gap in np.arange(3, 7.1, 0.25)
+    ]
+    assert (calls[0].k, calls[-1].k) == (3, 9)
+    assert {(call.k, call.runner_up) for call in calls if call.runner_up} == {(3, 9)}

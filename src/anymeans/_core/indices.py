@@ -19,6 +19,8 @@ _NEARLY_HIGHEST = 0.9
 # Leads that are too slight to trust, for each criterion. Raftery (1995) calls a BIC gap of 6 strong.
 _CLOSE = {"auto": 0.2, "calinski_harabasz": 0.02, "silhouette": 0.02}
 _CLOSE_BIC = 6.0
+# Up to this silhouette, Kaufman and Rousseeuw (1990) call a structure weak and perhaps artificial.
+_WEAK = 0.5
 
 
 class Row(NamedTuple):
@@ -89,7 +91,8 @@ class Scorer:
 
         The indices fail in different ways: Calinski-Harabasz with one column or many, the BIC on clusters
         that are not round, the silhouette on groups of groups. So "auto" lets each name its favourite, and
-        takes the one that combines a high silhouette with the sharpest end to the fall in cost.
+        takes the one that combines a high silhouette with the sharpest end to the fall in cost. If its
+        clusters are weak, the smallest k that is about as good takes its place.
         """
         rows = [row for row in map(self.row, ks) if row.k > 1 and not math.isnan(row.bic)]
         if not rows:
@@ -110,8 +113,10 @@ class Scorer:
             best = max(sorted({*firsts.values(), *np.flatnonzero(silhouette >= floor)}), key=merit.item)
         else:
             merit, best = merits[criterion], firsts[criterion]
-        second = max((i for i in range(len(ks)) if i != best), key=merit.item, default=None)
         enough = merit[best] - _CLOSE_BIC if criterion == "bic" else merit[best] * (1 - _CLOSE[criterion])
+        if criterion == "auto" and silhouette[best] <= _WEAK:
+            best = int(np.argmax(merit >= enough))
+        second = max((i for i in range(len(ks)) if i != best), key=merit.item, default=None)
         runner_up = ks[second] if second is not None and merit[second] >= enough else None
         return Ranking(ks[best], runner_up, {name: ks[i] for name, i in firsts.items()})
 
