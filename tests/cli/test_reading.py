@@ -9,6 +9,7 @@ import numpy as np
 import openpyxl
 import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -244,3 +245,88 @@ def test_any_text_comes_back_unchanged(cli, texts, delimiter):
     rows = [["x", "note", "y"], *([f"{i}.5", text, f"{i * i}.25"] for i, text in enumerate(texts))]
     cli("fit", cli.save(rows, delimiter=delimiter), "-k", 2, "--columns", "x,y", "-o", "out.txt")
     assert [row[:-2] for row in cli.rows("out.txt", delimiter=delimiter)] == rows
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#REF!", "#VALUE!"])
+def test_a_workbooks_error_is_named_and_kept(cli, shops, error):
+    book = openpyxl.Workbook()
+    for row in [["staff", "sales", "ratio"], *([int(r[3]), float(r[4]), float(r[5])] for r in shops[1:])]:
+        book.active.append(row)
+    book.active["C5"], book.active["B9"] = error, "#N/A"
+    assert book.active["C5"].data_type == "e"
+    book.save("in.xlsx")
+    assert f"'{error}' in row 5" in cli.refuses("fit", "in.xlsx", *FIT)
+    assert cli.json("fit", "in.xlsx", "-k", 3, "--missing", error, "-o", "out.xlsx")["rows_missing"] == 2
+    assert [row[:3] for row in openpyxl.load_workbook("out.xlsx").active.values] == list(book.active.values)
+    cli("fit", "in.xlsx", "--exclude", "ratio", *FIT)
+    assert (cli.rows()[4][2], cli.rows()[8][1]) == (error, "#N/A")
+
+
+def test_percentages_beside_bare_numbers_are_not_guessed(cli, shops):
+    rows = [["sales", "rate"], *([row[4], f"{row[3]}%"] for row in shops[1:])]
+    rows[3][1], rows[4][1] = "0", "-999"
+    assert cli.json("fit", cli.save(rows), "-k", 3, "--missing", -999)["rows_missing"] == 1
+    rows[4][1] = "0.15"
+    assert "'0.15' in row 5" in cli.refuses("fit", cli.save(rows), *FIT)
+
+
+@pytest.mark.parametrize(
+    ("cell", "marker"),
+    [("9,999", "9,999"), ("9.999", "9.999"), ("9,999", "9.999"), ("-200", "-200,0"), ("-1e30", "-1e30")],
+)
+def test_a_marker_is_taken_as_the_file_spells_it(cli, shops, cell, marker):
+    rows = [[text.replace(".", ",") for text in row[3:]] for row in shops]
+    rows[7][2] = cell
+    assert cli.json("fit", cli.save(rows, delimiter=";"), "-k", 3, "--missing", marker)["rows_missing"] == 1
+
+
+def test_a_marker_in_an_array_gets_a_notice(cli, shops):
+    X = np.array([row[3:] for row in shops[1:]], np.float32)
+    X[7, 2] = 999999
+    np.save("in.npy", X)
+    cli("fit", "in.npy", "-k", 3)
+    assert "999999 in column3" in cli.notes
+
+
+def test_readings_below_a_limit_are_not_units(cli, shops):
+    shops[1][3:] = ["<1", "<0.5", "<0.1"]
+    assert "'<1' in row 2" in cli.refuses("fit", cli.save(shops), *FIT)
+
+
+def test_a_total_above_the_rows_gets_no_cluster(cli, shops):
+    sums = np.array([row[3:] for row in shops[1:]], float).sum(axis=0)
+    rows = [shops[0], ["", "All", "", *(f"{value:.2f}" for value in sums)], *shops[1:]]
+    assert cli.json("fit", cli.save(rows), *FIT)["sizes"] == [30, 20, 10]
+    assert cli.rows()[1] == [*rows[1], "", ""]
+
+
+def test_codes_that_look_like_numbers_stay_as_written(cli, shops):
+    rows = [["staff", "version", "well", "price"]]
+    rows += [[row[3], f"1.{i}", f"{i + 1}E{i % 9}", row[4]] for i, row in enumerate(shops[1:])]
+    for name in ("out.xlsx", "out.parquet"):
+        cli("fit", cli.save(rows), "-k", 3, "--columns", "staff", "-o", name)
+    expected = [(row[1], row[2], float(row[3])) for row in rows[1:]]
+    assert [row[1:4] for row in openpyxl.load_workbook("out.xlsx").active.values][1:] == expected
+    assert pl.read_parquet("out.parquet")[:, 1:4].rows() == expected
+
+
+def test_formulas_without_results_get_a_notice(cli, shops):
+    book = openpyxl.Workbook()
+    for row in shops:
+        book.active.append(row[3:])
+    book.active["C5"] = "=A5*2"
+    book.save("in.xlsx")
+    cli("fit", "in.xlsx", *FIT)
+    assert "in C5 have no saved result" in cli.notes
+    with xlsxwriter.Workbook("saved.xlsx") as book:
+        sheet = book.add_worksheet()
+        for i, row in enumerate(shops):
+            sheet.write_row(i, 0, row[3:])
+        sheet.write_formula("C5", "=1+1.5", None, 2.5)
+    cli("fit", "saved.xlsx", *FIT)
+    assert (cli.rows()[4][2], cli.notes) == ("2.5", "")
+
+
+def test_a_row_that_adds_up_by_chance_is_no_total(cli):
+    rows = [["change"], *([value] for value in (2, -3, 4, 1, -5, 3, 2))]
+    assert sum(cli.json("fit", cli.save(rows), "-k", 2)["sizes"]) == 7

@@ -59,7 +59,7 @@ class Column:
             values, bad = _numbers.parse(self.text, self.mark, self.markers)
             if self.stored is not None:
                 values = np.where(np.isnan(self.stored), values, self.stored)
-        for marker in marker_values(self.markers):
+        for marker in marker_values(self.markers, self.mark):
             values = np.where(values == marker, np.nan, values)
         bad |= np.isinf(values)
         return values, np.flatnonzero(bad)
@@ -84,15 +84,36 @@ class Column:
                 f"Column {quoted(self.name)} has {cell} in row {self.rows[bad[0]]}, which is not a finite "
                 f"number{more}. Correct it, give --missing {cell}, or fit with --exclude {quoted(self.name)}."
             )
+        self._check_percents(values)
         return values
 
+    def _check_percents(self, values: np.ndarray) -> None:
+        """Beside 12%, a bare 0.15 may mean 15% or 0.15%."""
+        if self.text is None or not (signs := self.text.str.ends_with("%")).any():
+            return
+        signed, nonzero = signs.fill_null(False).to_numpy(), np.abs(values) > 0
+        places = [np.flatnonzero(nonzero & each) for each in (signed, ~signed)]
+        if all(map(len, places)):
+            cells = " and ".join(f"{quoted(self.cell(at[0]))} in row {self.rows[at[0]]}" for at in places)
+            raise ValueError(
+                f"Column {quoted(self.name)} has {cells}, which may be on different scales. "
+                "Write all of its numbers with a % sign, or none."
+            )
 
-def marker_values(markers: Sequence[str]) -> list[float]:
-    """The markers that are numbers. They match by value, so that -200 covers -200.0 and -200,0."""
+
+def marker_values(markers: Sequence[str], mark: str = ".") -> list[float]:
+    """The markers that are numbers. They match by value, so that -200 covers -200.0 and -200,0.
+
+    One such as 9,999 may be typed as the file has it, with its decimal `mark`, or the English way.
+    """
     cells = [
         pl.Series([marker]) for marker in markers if _numbers.is_number(marker) or "inf" in marker.lower()
     ]
-    return [_numbers.parse(cell, _numbers.decimal_mark(cell)[0] or ".")[0].item() for cell in cells]
+    return [
+        _numbers.parse(cell, _numbers.decimal_mark(cell)[0] or each)[0].item()
+        for cell in cells
+        for each in {".", mark}
+    ]
 
 
 def columns(table: Table, markers: Sequence[str], decimal: str | None) -> dict[str, Column]:

@@ -171,6 +171,8 @@ def _numbers_name(rows: list[_Row]) -> bool:
 
 
 def _is_units(row: _Row, n_numeric: int) -> bool:
+    if any(re.match(r"[<>≤≥~≈]=?\s*[-.,]?\d", word) for word in row.words):  # Readings such as <0.1.
+        return False
     bracketed = all(word[0] in "([" for word in row.words)
     return not row.numbers and len(row.words) >= (1 if bracketed else max(2, n_numeric / 2))
 

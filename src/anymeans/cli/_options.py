@@ -17,6 +17,11 @@ _EXAMPLES = """examples:
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        # argparse takes a marker such as -1e30, -200,0 or -inf for an option.
+        self._negative_number_matcher = re.compile(r"(?i)-(\.?\d|inf)")
+
     def error(self, message: str) -> NoReturn:
         notice(f"{message}. See '{self.prog} --help'.", "error")
         sys.exit(2)

@@ -19,6 +19,9 @@ from anymeans.cli._limits import MAX_BYTES, check_shape, check_size
 from anymeans.cli._table import Table
 from anymeans.cli._terminal import notice, quoted, some
 
+# Scripts save formulas without results. One whose result is empty text has t="str".
+_BARE_FORMULA = rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>'
+
 
 def read(path: Path, options: Namespace) -> Table | np.ndarray:
     """Read a table, or map an array. The file's first bytes tell its format."""
@@ -81,9 +84,15 @@ def _workbook(data: bytes, name: str | None) -> Sheet:
         sheets = [book.get_sheet_by_name(each, load_merged_cells=False) for each in names]
         sheet = max(sheets, key=lambda each: each.height * each.width)
         check_shape(sheet.total_height, sheet.total_width, workbook=True)
-        rows = sheet.to_python(skip_empty_area=False)
+        rows = [
+            [cell.value if type(cell) is calamine.CellError else cell for cell in row]
+            for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        ]
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
-        raise ValueError(f"The file is not a workbook, or it is damaged or locked ({error}).") from error
+        raise ValueError(
+            f"The file is an archive but not a workbook, or it is damaged or locked ({error}). "
+            "Give CSV, TSV, xlsx, Parquet or .npy."
+        ) from error
     if others := [quoted(each.name) for each in sheets if each is not sheet and each.height]:
         notice(f"Read the largest sheet, {quoted(sheet.name)}. For {some(others)}, give --sheet.")
     columns = {str(i): list(map(_as_text, column)) for i, column in enumerate(zip(*rows, strict=True))}
@@ -91,13 +100,20 @@ def _workbook(data: bytes, name: str | None) -> Sheet:
 
 
 def _check_archive(archive: zipfile.ZipFile) -> None:
-    """Refuse a workbook by its stated size, since the reader sets aside room for the whole rectangle."""
+    """Look for what the reader would not tell: it sets aside any stated size, and hides bare formulas."""
     check_size(sum(member.file_size for member in archive.infolist()))
     for name in archive.namelist():
-        start = archive.open(name).read(4096) if name.startswith("xl/worksheets/") else b""
+        if not name.startswith("xl/worksheets/"):
+            continue
+        start = archive.open(name).read(4096)
         if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', start):
             columns = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(corner[1])))
             check_shape(int(corner[2]), columns, workbook=True)
+        if b"</f>" in (sheet := archive.read(name)) and (bare := re.search(_BARE_FORMULA, sheet)):
+            notice(
+                f"Formulas such as the one in {bare[1].decode()} have no saved result, and are read as "
+                "empty. To calculate them, open the workbook in a spreadsheet and save it."
+            )
 
 
 def _as_text(cell: Any) -> str | None:

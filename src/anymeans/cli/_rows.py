@@ -1,6 +1,7 @@
 """From a file to the matrix to cluster, remembering which of the file's rows it holds."""
 
 from argparse import Namespace
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from anymeans.cli._labels import blocks
 from anymeans.cli._read import read
 from anymeans.cli._table import Table
 from anymeans.cli._terminal import count, notice, quoted, some
+
+_SEARCHED_CELLS = 2_000_000  # A larger array would be read from disk once for each column.
 
 
 @dataclass
@@ -61,7 +64,10 @@ def _from_array(X: np.ndarray, options: Namespace) -> Rows:
         weights = given[kept, 0]
     if len(missing := np.flatnonzero(~kept)):
         notice(f"No cluster for {count(len(missing), 'row')} with a missing value: index {some(missing, 5)}.")
-    return Rows(X[kept] if len(missing) else X, kept, len(missing), weights)
+        X = X[kept]
+    if X.size <= _SEARCHED_CELLS:
+        _point_out_markers((f"column{i + 1}" for i in range(X.shape[1])), np.asarray(X, float))
+    return Rows(X, kept, len(missing), weights)
 
 
 def _from_table(table: Table, options: Namespace, model: Clustering | None) -> Rows:
@@ -73,8 +79,9 @@ def _from_table(table: Table, options: Namespace, model: Clustering | None) -> R
     places, kept = table.rows[table.is_data], table.is_data.copy()
     usable = _complete(values, places)
     n_missing, aside = len(usable) - int(usable.sum()), table.rows[~table.is_data].tolist()
-    if usable[-1] and _ends_in_total([values[name] for name in names]):
-        usable[-1], aside = False, sorted([*aside, places[-1]])
+    for end in (0, -1):
+        if usable[end] and _is_total([values[name] for name in names], end):
+            usable[end], aside = False, sorted([*aside, places[end]])
     if aside:
         notice(f"No cluster for units, totals or notes: row {some(aside)}.")
     kept[table.is_data] = usable
@@ -85,8 +92,10 @@ def _from_table(table: Table, options: Namespace, model: Clustering | None) -> R
     if weights is not None and (weights < 0).any():
         raise ValueError(f"--weights: row {places[usable][weights < 0][0]} is negative. Weights start at 0.")
     X = np.stack([values[name] for name in names]).T
-    if len(X):
-        _point_out_doubts(names, X)
+    _point_out_markers(map(quoted, names), X)
+    for name in names:
+        if may_be_dates(values[name]):
+            notice(f"{quoted(name)} may be dates, as spreadsheets number them. If so, give it to --exclude.")
     marks = {name: column.mark for name, column in columns.items() if not (column.kind or column.doubt)}
     return Rows(X, kept, n_missing, weights, table, names, left_out, marks)
 
@@ -102,20 +111,20 @@ def _complete(values: dict[str, np.ndarray], places: np.ndarray) -> np.ndarray:
     return ~incomplete
 
 
-def _ends_in_total(columns: list[np.ndarray]) -> bool:
-    """Whether the last row is the sum of the others, in any language."""
-    return len(columns[0]) > 5 and all(
-        column[-1] != 0 and abs(np.nansum(column[:-1]) - column[-1]) <= 1e-4 * abs(column[-1])
+def _is_total(columns: list[np.ndarray], at: int) -> bool:
+    """Whether this row is the sum of the others, in any language."""
+    adds_up = len(columns[0]) > 5 and all(
+        column[at] != 0 and abs(np.nansum(column) - 2 * column[at]) <= 1e-4 * abs(column[at])
         for column in columns
     )
+    # Small numbers of both signs can add up by chance, but then the row does not stand out.
+    return adds_up and any(np.count_nonzero(abs(column) >= abs(column[at])) == 1 for column in columns)
 
 
-def _point_out_doubts(names: list[str], X: np.ndarray) -> None:
+def _point_out_markers(names: Iterable[str], X: np.ndarray) -> None:
     markers: dict[str, list[str]] = {}
     for name, column in zip(names, X.T, strict=True):
-        if (marker := likely_marker(column)) is not None:
-            markers.setdefault(f"{marker:.15g}", []).append(quoted(name))
-        if may_be_dates(column):
-            notice(f"{quoted(name)} may be dates, as spreadsheets number them. If so, give it to --exclude.")
+        if len(column) and (marker := likely_marker(column)) is not None:
+            markers.setdefault(f"{marker:.15g}", []).append(name)
     for text, where in markers.items():
         notice(f"{text} in {some(where, 4)} looks like a marker for no value. If so, give --missing {text}.")

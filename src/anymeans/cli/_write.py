@@ -19,8 +19,8 @@ from anymeans.cli._terminal import say
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".npy", "-")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
-# A leading zero or plus, a unit, or more digits than a float holds.
-_NOT_JUST_A_NUMBER = r"^\s*(\+|-?0\d)|[$€£¥₹%]|^\D*\d{16}|\d{20}"
+# A leading zero or plus, a unit, more digits than a float holds, or a code such as 12E3.
+_NOT_JUST_A_NUMBER = r"^\s*(\+|-?0\d|\d+[eE]\d)|[$€£¥₹%]|^\D*\d{16}|\d{20}"
 _TIME_FORMATS = {
     datetime.date: "yyyy-mm-dd",
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -77,7 +77,12 @@ def _values(cells: pl.Series, rows: Rows) -> np.ndarray | None:
     assert rows.table
     if rows.table.typed or cells.name not in rows.marks or cells.str.contains(_NOT_JUST_A_NUMBER).any():
         return None
-    return _numbers.parse(cells, rows.marks[cells.name])[0]
+    values = _numbers.parse(cells, rows.marks[cells.name])[0]
+    if cells.name in rows.left_out:  # It may hold labels, and version 1.10 is not version 1.1.
+        known = np.isfinite(values)
+        if len(np.unique(values[known])) < cells.filter(known).str.strip_chars().n_unique():
+            return None
+    return values
 
 
 def _for_parquet(cells: pl.Series, rows: Rows) -> pl.Series:
