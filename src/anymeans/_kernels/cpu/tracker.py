@@ -1,6 +1,7 @@
 """Driving the search: grouping the centres, and keeping the bounds from one assignment to the next."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
