@@ -114,8 +114,8 @@ def _absorb(
     sums += tally.sums
     if unchecked >= 10 * k:
         unchecked, weak = 0, counts < min(starved, 1) * counts.max()
-        if wanted := min(np.count_nonzero(weak), batch.n // 2):
-            rows = top_rows(batch, int(wanted), _bids, int(rng.integers(2**63))).rows
+        if wanted := min(int(weak.sum()), batch.n // 2):
+            rows = top_rows(batch, wanted, _bids, int(rng.integers(2**63))).rows
             moved = np.argsort(counts, kind="stable")[: len(rows)]
             # Counted as no weaker than the rest, they are given time to settle.
             counts[moved] = weights[moved] = counts[~weak].min()
@@ -144,6 +144,7 @@ class _Stream:
         self._seeder = seeder if seeder is not None and seeder.mass() > 0 else None
         self._weight = source.n if self._seeder is None else self._seeder.mass()
         self._most = max(1, min(2**16, max(2**13, 2**24 // source.d)) // self.n)  # batches at a time
+        self._most = min(self._most, source.n // (_WHOLE * self.n) + 1)
         self._enough = min(source.n, _ENOUGH * k) / self.n
         self.applied = self.drawn = 0  # batches behind the centres, and with those in `running`
         self.ahead = Memory(np.zeros(k))
@@ -192,13 +193,14 @@ class _Stream:
 
     def judge(self, shift: float) -> None:
         """Take note of the movement that led to the last draw, and of its cost."""
+        still = self._whole and shift == 0 and self._stride * self.n > self._source.n / 2  # a fixed point
         tol, patience = self._schedule.tol, self._schedule.patience
         if self.cost < self._lowest * (1 - _FALL):
             self._lowest, self._lowest_at = self.cost, self.drawn
         idle = self.drawn - self._lowest_at if self.drawn >= self._enough else 0
         if tol and shift <= tol * self._stride * self._variance():
             self.reason = "small centers change"
-        elif patience is not None and idle >= max(1, patience):
+        elif patience is not None and (idle >= max(1, patience) or still):
             self.reason = "lack of improvement in inertia"
 
     def _variance(self) -> float:

@@ -18,6 +18,10 @@ class TestPortable(KernelContract):
     choice = "portable"
     examples = 8
 
+    @pytest.fixture(params=["euclidean", "cosine"])
+    def metric(self, request):
+        return request.param
+
     @pytest.fixture
     def make_kernel(self):
         def make(X, metric, weights):
