@@ -40,6 +40,7 @@ _TWISTS = {
     "tails": lambda X, rng: X * rng.standard_t(1.5, (len(X), 1)),
     "scales": lambda X, rng: X * np.geomspace(1e-4, 1e4, X.shape[1]),
     "offset": lambda X, rng: X + 1e4,
+    "apart": lambda X, rng: X + 1e4 * rng.integers(2, size=(len(X), 1)),
     "duplicates": lambda X, rng: X[rng.integers(len(X) // 100, size=len(X))],
     "binary": lambda X, rng: X > 1,
 }

@@ -136,3 +136,9 @@ def test_plusplus_starts_as_well_as_scikit_learns():
 def test_plusplus_refuses(arguments, message):
     with pytest.raises(ValueError, match=message):
         kmeans_plusplus(**{"X": X, "n_clusters": 3} | arguments)
+
+
+def test_a_sample_with_too_few_distinct_rows_leaves_no_cluster_empty():
+    X = np.zeros((5000, 2))
+    X[:20] = np.random.default_rng(0).normal(size=(20, 2))
+    assert kmeans(X, 8, sample_size=100, random_state=0).sizes.min() > 0

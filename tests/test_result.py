@@ -103,3 +103,12 @@ def test_new_rows_may_be_on_any_scale(backend, scale):
 def test_predict_refuses(metric, rows, message):
     with pytest.raises(ValueError, match=message):
         kmeans(X, 2, init=X[:2], metric=metric).predict(rows)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_frame_is_predicted_by_column_name(library):
+    frame = pytest.importorskip(library).DataFrame({"a": [0.0, 0.0, 9.0, 9.0], "b": [9.0, 8.0, 0.0, 1.0]})
+    result = kmeans(frame, 2, init=[[0, 9], [9, 0]])
+    assert result.predict(frame[["b", "a"]]).tolist() == [0, 0, 1, 1]
+    with pytest.raises(ValueError, match=r"lacks columns.*'b'"):
+        result.predict(frame[["a"]])

@@ -26,7 +26,7 @@ SHAPES = [
     # Kinds of data
     *(
         Shape(200_000, d, 100, twist)
-        for twist in ("sorted", "tails", "scales", "duplicates")
+        for twist in ("sorted", "tails", "scales", "apart", "duplicates")
         for d in (3, 40)
     ),
     Shape(200_000, 10, 100, "offset", "float64"),

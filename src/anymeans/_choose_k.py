@@ -169,7 +169,7 @@ def choose_k(
         if sample_size is not None and sample_size < source.n:
             rows = np.sort(random_rows(source, sample_size, plan.rng, weighted=False))
             searched = stack.enter_context(source.subset(rows)) if len(rows) else source
-        return _Search(searched, plan, watch, options, criterion, wanted).choice(source)
+        return _Search(searched, plan, watch, options, criterion, wanted).choice(source, X)
 
 
 def _checked(ks: Any) -> list[int]:
@@ -255,7 +255,7 @@ class _Search:
         high = [k > 0.9 * top for k in ranking.favorites.values()]
         return ranking.best == top or (self._criterion == "auto" and sum(high) > 1)
 
-    def choice(self, source: Source) -> Choice:
+    def choice(self, source: Source, X: Any) -> Choice:
         """The result, with its clustering covering all of `source`."""
         sweep, ranking, ks, clear = self._sweep, self._ranking, self._ks, self._clarity.clear
         k = ranking.best if ranking and (clear or ks[0] > 2) else ks[0] if ks and ks[0] > 2 else 1
@@ -276,7 +276,7 @@ class _Search:
         runner_up = ranking.runner_up if ranking and k > 1 else None
         return Choice(
             k=k,
-            clustering=clustering_of(source, descent),
+            clustering=clustering_of(source, descent, X),
             table=table,
             verdict=self._verdict(k, to_host(tally.counts), runner_up, rising, lowest),
             clear=clear,

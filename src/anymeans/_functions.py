@@ -86,7 +86,7 @@ def run(X: Any, options: Options, warning: type[Warning]) -> Clustering:
     with open_source(X, options.request()) as source, watching(options.callback, options.progress) as watch:
         descent = fit(source, options.plan(source), watch)
         warn_if_empty(source, descent, warning)
-        return clustering_of(source, descent)
+        return clustering_of(source, descent, X)
 
 
 def warn_if_restarts_are_idle(options: Options) -> None:

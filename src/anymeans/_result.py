@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,11 @@ class ConvergenceWarning(UserWarning):
     """A fit ended with fewer clusters in use than were asked for."""
 
 
+def loose_name(name: str) -> str:
+    """A column name without the differences that people do not see or mean."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 @dataclass(frozen=True, eq=False)
 class Features:
     """The columns that a model was fitted on, and the scaling `(x - offset) / scale` that they were given."""
@@ -29,11 +35,18 @@ class Features:
     scale: np.ndarray | None
     missing: tuple[str, ...] = ()  # what the command reads as "no value"
 
+    @classmethod
+    def of(cls, X: Any) -> Features | None:
+        """A data frame's column names, if they tell its columns apart."""
+        names = tuple(getattr(X, "columns", ()))
+        distinct = names and all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+        return cls(names, None, None) if distinct else None
+
     def prepare(self, X: Any) -> Any:
         if self.names is not None and hasattr(X, "columns"):
             exact = {str(column): column for column in X.columns}
-            loose = {name.strip().casefold(): column for name, column in exact.items()}
-            found = {name: exact.get(name, loose.get(name.strip().casefold())) for name in self.names}
+            loose = {loose_name(name): column for name, column in exact.items()}
+            found = {name: exact.get(name, loose.get(loose_name(name))) for name in self.names}
             if missing := [name for name, column in found.items() if column is None]:
                 raise ValueError(f"X lacks columns that the model needs: {', '.join(map(repr, missing))}.")
             X = X[list(found.values())]
@@ -85,7 +98,7 @@ class Clustering:
         "portable" or "tuned".
     metric : str
     features : column names and scaling, or None
-        Set by the `anymeans` command, and applied by `predict`.
+        A data frame's names, or what the `anymeans` command used. `predict` applies them.
     """
 
     centers: Array
@@ -124,7 +137,7 @@ class Clustering:
         )
 
 
-def clustering_of(source: Source, descent: Descent) -> Clustering:
+def clustering_of(source: Source, descent: Descent, X: Any) -> Clustering:
     xp = source.home.xp
     return Clustering(
         centers=source.export(descent.centers),
@@ -137,4 +150,5 @@ def clustering_of(source: Source, descent: Descent) -> Clustering:
         history=descent.history,
         kernel=source.kernel_name,
         metric=source.metric.name,
+        features=Features.of(X),
     )

@@ -159,3 +159,9 @@ def test_a_stream_survives_a_pickle_and_a_refused_batch():
 def test_a_bad_option_is_named(option, method):
     with pytest.raises(ValueError, match=f"^{next(iter(option))} must be"):
         getattr(MiniBatchKMeans(**option), method)(X)
+
+
+def test_a_wider_batch_widens_the_centres():
+    model = MiniBatchKMeans(**SMALL).partial_fit(X[:100].astype(np.float32)).partial_fit(X[:100] * 1e45)
+    assert model.cluster_centers_.dtype == np.float64
+    assert np.isfinite(model.cluster_centers_).all()

@@ -53,5 +53,8 @@ def _fit_sample(source: Source, plan: Plan, size: int, watch: Watcher | None) ->
         return fit(source, replace(plan, sample_size=None), watch)
     with source.subset(rows) as sample:
         best = fit(sample, plan, watch)
-    tally = source.assign(best.centers)
-    return best._replace(tally=tally, cost=float(source.home.xp.sum(tally.costs)))
+    tally, xp = source.assign(best.centers), source.home.xp
+    if not (best.stopped or xp.all(tally.weights > 0)):
+        # The sample had too few distinct rows. The others may have enough.
+        return descend(source, best.centers, plan.stopping, watch)
+    return best._replace(tally=tally, cost=float(xp.sum(tally.costs)))

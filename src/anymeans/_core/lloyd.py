@@ -68,12 +68,7 @@ def descend(
     converged = stopped = False
 
     while len(history) < stopping.max_iter and not (converged or stopped):
-        if quick := source.means(centers, tally):
-            (moved, shift), refilled = quick, False
-        else:
-            moved, refilled = update(source, centers, tally)
-            movement = xp.astype(moved, xp.float64) - centers
-            shift = float(xp.sum(xp.sum(movement * movement, axis=1)))
+        moved, shift, refilled = update(source, centers, tally)
         converged = shift == 0
         if not converged:
             centers, cost_before = moved, cost

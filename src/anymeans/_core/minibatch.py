@@ -68,7 +68,7 @@ def learn_from(
 ) -> tuple[Array, Memory]:
     """One step, on a batch that the caller chose. Each centre is the running mean of the rows it has won."""
     running, memory = _absorb(batch, centers, memory, starved, rng)
-    return _moved(batch, centers, running), memory
+    return update(batch, centers, running)[0], memory
 
 
 def learn(
@@ -94,12 +94,8 @@ def learn(
         ).centers
     if stopped:
         return Outcome(centers, stream.memory, stream.cost, stream.applied, tuple(history), None)
-    centers = _moved(source, centers, stream.running)
+    centers = update(source, centers, stream.running)[0]
     return Outcome(centers, stream.ahead, stream.cost, stream.drawn, tuple(history), stream.reason)
-
-
-def _moved(source: Source, centers: Array, running: Tally) -> Array:
-    return (source.means(centers, running) or update(source, centers, running))[0]
 
 
 def _absorb(

@@ -7,8 +7,17 @@ from .contract import Kernel, Source, Tally
 from .picking import box_points, top_rows
 
 
-def update(source: Source, centers: Array, tally: Tally) -> tuple[Array, bool]:
-    """The centres that follow the last assignment, and whether any was refilled."""
+def update(source: Source, centers: Array, tally: Tally) -> tuple[Array, float, bool]:
+    """The centres that follow the last assignment, their summed squared movement, and if any was refilled."""
+    if quick := source.means(centers, tally):
+        return *quick, False
+    xp = source.home.xp
+    moved, refilled = _moved(source, centers, tally)
+    movement = xp.astype(moved, xp.float64) - centers
+    return moved, float(xp.sum(xp.sum(movement * movement, axis=1))), refilled
+
+
+def _moved(source: Source, centers: Array, tally: Tally) -> tuple[Array, bool]:
     xp, metric = source.home.xp, source.metric
     if xp.all(tally.costs > 0 if not metric.unit else (tally.costs > 0) & (tally.weights > 0)):
         return metric.project(metric.centers(source, tally, tally.weights), source.dtype), False
@@ -24,7 +33,7 @@ def update(source: Source, centers: Array, tally: Tally) -> tuple[Array, bool]:
 
     # At no cost a centre is exact already, and a rounded mean could only spoil it.
     stays = (tally.weights <= 0) | (tally.costs == 0)
-    weights = xp.where(stays, xp.ones_like(tally.weights), tally.weights)
+    weights = xp.where(stays, xp.full_like(tally.weights, np.inf), tally.weights)
     moved = xp.where(
         stays[:, None], centers, metric.project(metric.centers(source, tally, weights), source.dtype)
     )

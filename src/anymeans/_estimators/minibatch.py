@@ -148,7 +148,9 @@ class MiniBatchKMeans(CenterEstimator):
                 centers = self._start(source, options)
             else:
                 centers = as_centers(self.cluster_centers_, source.d, source.home, "The centres")
-                source.dtype = centers.dtype  # a batch of another type must not round what was learnt
+                if centers.dtype == source.home.xp.float64:  # a narrower batch must not round what was learnt
+                    source.dtype = centers.dtype
+                centers = source.home.xp.astype(centers, source.dtype, copy=False)
             counts = state.get("_counts")
             known = not fresh and counts is not None and len(counts) == centers.shape[0]
             memory = (
@@ -195,7 +197,7 @@ class MiniBatchKMeans(CenterEstimator):
         """Keep what was learnt, and the columns of `named` if it is given."""
         result = None
         if self.compute_labels:
-            result = clustering_of(source, _assigned(source, centers))
+            result = clustering_of(source, _assigned(source, centers), named)
         else:
             source.map(_check_values)
         if named is not None:

@@ -1,5 +1,6 @@
 """When compiled code is worth loading. It gives the same bits, so only the time is at stake."""
 
+import hashlib
 import math
 import os
 from functools import cache
@@ -20,6 +21,13 @@ def is_worth_loading(seconds: float, choice: str) -> bool:
 
 
 @cache
+def source_digest() -> str:
+    """Of every kernel source. The names of cached code hold it."""
+    paths = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
+
+
+@cache
 def _was_compiled() -> bool:
     folder = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent)
-    return any(folder.glob("*/**/*search_tiles*.nbi"))
+    return any(folder.glob(f"*/**/*search_tiles*{source_digest()}*.nbi"))

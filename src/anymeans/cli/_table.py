@@ -1,6 +1,5 @@
 """A table, whatever file it came from."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from anymeans._result import loose_name
 from anymeans.cli._terminal import count, quoted, some
 
 
@@ -33,20 +33,16 @@ class Table:
     def find(self, names: Sequence[str], asked_by: str) -> list[str]:
         """The columns with these names; letter case and spacing count only where they tell two apart."""
         columns = self.cells.columns
-        loose = Counter(map(_key, columns))
-        known = {_key(name): name for name in columns if loose[_key(name)] == 1}
+        loose = Counter(map(loose_name, columns))
+        known = {loose_name(name): name for name in columns if loose[loose_name(name)] == 1}
         exact = set(columns)
-        found = [name if name in exact else known.get(_key(name), "") for name in names]
+        found = [name if name in exact else known.get(loose_name(name), "") for name in names]
         if absent := [quoted(name) for name, match in zip(names, found, strict=True) if not match]:
             raise ValueError(
                 f"{asked_by} needs {count(len(absent), 'column')} that the table lacks: {some(absent)}. "
                 f"It has {some(columns, 20)}."
             )
         return found
-
-
-def _key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def unique(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:

@@ -99,8 +99,8 @@ def test_outliers_leave_no_trace_in_the_sums():
 
 
 @pytest.mark.skipif(not processor.HAS_INT8, reason="this processor has no fast int8 products")
-@pytest.mark.parametrize(("apart", "expected"), [(0, "int8"), (300, "int16")])
-def test_int8_gives_way_when_it_cannot_tell_centres_apart(apart, expected):
+@pytest.mark.parametrize(("apart", "expected"), [(0, "int8"), (30, "int16"), (1e4, "float32")])
+def test_codes_widen_when_they_cannot_tell_centres_apart(apart, expected):
     rng = np.random.default_rng(3)
     X = rng.normal(size=(20_000, 64)) + apart * rng.normal(size=(2, 64))[rng.integers(2, size=20_000)]
     with tuned(X) as kernel:

@@ -16,7 +16,7 @@ def test_bounds_have_room_for_the_groups_of_wider_codes(k):
     kernel._sweeper.reconsider = lambda share=1: reconsider(1 if share == 1 else -1)
     kernel.assign(X[:k])
     search = kernel._tracker.search
-    assert search.panels.kind == "int16"
+    assert search.panels.kind != "int8"
     assert len(search.bounds) == len(search.labels) * (search.panels.groups + 1)
     np.testing.assert_array_equal(kernel.labels()[:2000], oracle.labels(X[:2000], X[:k]))
     kernel.close()

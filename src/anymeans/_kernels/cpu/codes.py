@@ -1,7 +1,7 @@
 """Rows as small integers, each with a proven limit on how far rounding has moved it.
 
 A row `x` is shifted and scaled to `y = (x - origin) * gain`, and stored as `scale * code`, where the code
-has one or two bytes a column. Manhattan distances are no dot products, so there the code is `y` in float32.
+has one or two bytes a column. Where that is too coarse, and under Manhattan, the code is `y` in float32.
 All bounds in this package are distances in the units of `y`.
 """
 
@@ -58,6 +58,7 @@ class Codes(Struct):
     rows: Rows
     origin: F64
     gain: float
+    floating: bool  # float32 rather than integers
     narrow: bool  # int8 rather than int16
     width: int  # 32-bit words in a code
     tile: int  # rows
@@ -72,8 +73,6 @@ class Codes(Struct):
     def __init__(self, block: Block, rows: Rows, tile: int) -> None:
         super().__init__(rows=rows, tile=tile, kept=False, ready=False, checked=False)
         self.block, self.tiles = block, -(-rows.n // tile)
-        self.run = max(1, min(8, self.tiles // 48))
-        self.runs = -(-self.tiles // self.run)
         sample = block.rows(slice(0, rows.n, rows.n // 64 + 1))
         if not 1e-30 < np.abs(sample).max() < 1e30 or block.heaviest < 1e-100:
             self.check()
@@ -86,15 +85,20 @@ class Codes(Struct):
         typical = reaches[len(reaches) // 2] or reaches[-1] or np.abs(sample).max() or block.peak
         self.gain = 2.0 ** min(-math.frexp(typical)[1], 400)
 
+    def share_out(self, k: int) -> int:
+        """Cut the tiles into runs, and count them. A run is never so long that Ctrl-C would have to wait."""
+        self.run = max(1, min(8, self.tiles // 48, 2**27 // (self.tile * k * self.rows.d)))
+        return -(-self.tiles // self.run)
+
     def check(self) -> None:
         _ = self.block.peak
         self.checked = True
 
     def use(self, kind: str) -> None:
-        """Make codes of "int8", "int16" or "float32" from now on."""
-        self.kind, self.narrow = kind, kind == "int8"
-        span = INT8_SPAN if self.narrow else 1
-        self.width = -(-self.rows.d * np.dtype(kind).itemsize // (4 * span)) * span
+        """Make codes of "int8", "int16", "float32" or "manhattan" (also float32) from now on."""
+        self.kind, self.narrow, self.floating = kind, kind == "int8", not kind.startswith("int")
+        size, span = (1, INT8_SPAN) if self.narrow else (4 if self.floating else 2, 1)
+        self.width = -(-self.rows.d * size // (4 * span)) * span
         self.kept = self.ready = False
         self.words = self.stats = None
 
@@ -119,7 +123,7 @@ class Codes(Struct):
 @inline
 def encode(codes: Codes, scratch: Scratch, count: int, bias: int, out: Code) -> None:
     """Encode the first `count` rows of `scratch.rows`. Each output needs 64 bytes to spare."""
-    if codes.rows.manhattan:
+    if codes.floating:
         _as_floats(codes, scratch, count, out)
     else:
         _as_integers(codes, scratch, count, bias, out)
@@ -141,8 +145,8 @@ def _as_floats(codes: Codes, scratch: Scratch, count: int, out: Code) -> None:
                 view(out.words, float32) + (i * codes.width + f),
                 select(absolute(y) < math.sqrt(_RANGE), y, 0),
             )
-            sums += absolute(y)
-        norm = total(sums)
+            sums += absolute(y) if codes.rows.manhattan else y * y
+        norm = total(sums) if codes.rows.manhattan else math.sqrt(total(sums))
         tame = norm < math.sqrt(_RANGE)
         out.norm[i], out.error[i] = (norm, norm * (4 * ROUNDOFF) + FLOOR) if tame else (float32(0), FAR)
 

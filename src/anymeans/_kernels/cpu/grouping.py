@@ -34,7 +34,7 @@ def _probe(job: _Probes, scratch: Scratch, index: int) -> None:
 def shared_order(team: Team[Scratch], panels: Panels, size: int) -> np.ndarray:
     """An order for the centres now in `panels`, to be cut into groups of `size`."""
     n, k, work = panels.codes.rows.n, panels.k, panels.codes.width + 8
-    count = min(n, max(16, min(_MOST_PROBES, n * work // 4000, 2**21 // k)))
+    count = min(n, max(16, min(_MOST_PROBES, n * work // 4000, 2**19 // k)))
     keys = np.empty((count, len(panels.order)), np.float32)
     team.run(
         _probe,

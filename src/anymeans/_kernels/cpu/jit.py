@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
@@ -20,6 +19,7 @@ from numba.core.registry import cpu_target
 from numba.core.typed_passes import NativeLowering
 from numba.extending import intrinsic
 
+from ..patience import source_digest
 from .structs import numba_type
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -76,14 +76,9 @@ def renamed(name: str) -> Callable[[F], F]:
     return rename
 
 
-def _digest() -> str:
-    """Of the processor and all kernel sources: Numba's key misses an edit to a callee in another file."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    target = repr(cpu_target.target_context.codegen().magic_tuple())
-    return hashlib.sha256(sources + target.encode()).hexdigest()[:16]
-
-
-_DIGEST = _digest()  # now, while the files are those that were imported
+# Numba's own key misses an edit to a callee in another file.
+_TARGET = repr(cpu_target.target_context.codegen().magic_tuple())
+_DIGEST = source_digest() + hashlib.sha256(_TARGET.encode()).hexdigest()[:8]
 
 
 @cache

@@ -45,10 +45,16 @@ def _add_difference(sums: Vec, rows: Vec, centers: Vec) -> Vec:
     return view(view(sums, float32) + absolute(view(rows, float32) - view(centers, float32)), int32)
 
 
+@inline
+def _add_square(sums: Vec, rows: Vec, centers: Vec) -> Vec:
+    difference = view(rows, float32) - view(centers, float32)
+    return view(multiply_add(difference, difference, view(sums, float32)), int32)
+
+
 @cache
 def _arithmetic(kind: str) -> tuple[Any, Any, Any, int]:
     """How to add to sums, and how to make keys of them; the unit in which rows are read, and its words."""
-    step = {"int8": dot_int8, "int16": dot_int16, "float32": _add_difference}[kind]
+    step = {"int8": dot_int8, "int16": dot_int16, "float32": _add_square, "manhattan": _add_difference}[kind]
     span = INT8_SPAN if kind == "int8" else 1
 
     def from_floats(panels: Panels, slot: int, sums: Vec, scale: Vec, square: Vec) -> Vec:
@@ -66,7 +72,7 @@ def _arithmetic(kind: str) -> tuple[Any, Any, Any, int]:
         whole = join(sums)
         return dots(panels, slot, whole + tile_like(load(panels.bias + slot, LANES), whole), scale, square)
 
-    finish = dots if kind == "int16" else inline(from_bytes if kind == "int8" else from_floats)
+    finish = inline(renamed(f"keys_{kind}")({"int8": from_bytes, "int16": from_dots}.get(kind, from_floats)))
     return step, finish, int64 if span == 2 else int32, span
 
 
@@ -140,7 +146,7 @@ def row_keys(kind: str) -> Entry:
             sums, view(splat(view(words, unit)[w], unit, LANES), int32), load(panel + w * lanes, lanes)
         )
 
-    join = _add_floats if kind == "float32" else _add_integers
+    join = _add_integers if kind.startswith("int") else _add_floats
 
     @renamed(f"row_keys_{kind}")
     def find(panels: Panels, begin: int, end: int, words: I32, scale: F32, norm: F32, out: F32) -> None:

@@ -11,7 +11,11 @@ from .processor import LANES
 from .structs import F32
 from .vectors import Vec, load, maximum, minimum, splat, sqrt
 
-_CANCELLATION = 40 * ROUNDOFF  # a key's absolute error, over the row's squared norm
+
+@inline
+def _cancellation(panels: Panels, norm: Vec) -> Vec:
+    """The absolute error of a key that was made from a dot product."""
+    return norm * norm * (0.0 if panels.codes.floating else 40 * ROUNDOFF)
 
 
 @inline
@@ -20,7 +24,7 @@ def _shortest(panels: Panels, keys: Vec, norm: Vec) -> Vec:
     keys *= 1 - panels.blur
     if panels.centers.manhattan:
         return minimum(keys, FAR / 2)
-    return sqrt(maximum(keys - norm * norm * _CANCELLATION, 0))
+    return sqrt(maximum(keys - _cancellation(panels, norm), 0))
 
 
 @inline
@@ -41,7 +45,7 @@ def ceiling(panels: Panels, keys: Vec, norm: Vec, error: Vec, group_error: Any, 
     """Upper limits on the distance to the centres that have these keys."""
     between = maximum(keys, 0) * (1 + panels.blur)
     if not panels.centers.manhattan:
-        between = sqrt(between + norm * norm * _CANCELLATION)
+        between = sqrt(between + _cancellation(panels, norm))
     return between + (error + _center_error(between, norm, group_error, group_ratio))
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from numba import float64
 
 from ..._core.block import Block
+from ..._core.counting import TIE
 from ..cores import default_threads
-from ..portable.medians import TIE
 from .codes import SLACK
 from .jit import Entry, call_address, inline, task
 from .rows import Rows
@@ -136,7 +136,7 @@ def _median(values: F64, weights: F64, weighted: bool, count: int, weight: float
             up_to += select(value <= pivot, share, 0)
             following = minimum(following, select(value > pivot, value, math.inf))
         lower, reached, higher = (
-            passed + total(below) >= weight * (0.5 - TIE),
+            total(below) > 0 and passed + total(below) >= weight * (0.5 - TIE),
             passed + total(up_to),
             least(following),
         )

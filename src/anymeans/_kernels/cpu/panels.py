@@ -52,7 +52,7 @@ class Panels(Struct):
         self.kind, self.grouped = codes.kind, order is not None
         self.index_mask, self.blur = (
             2**bits - 1,
-            (2 ** (bits + 1) + 48 + 2 * centers.d * centers.manhattan) * ROUNDOFF,
+            (2 ** (bits + 1) + 48 + 2 * centers.d * codes.floating) * ROUNDOFF,
         )
         slots = -(-k // 16) * 16
         self.exact = aligned(k * centers.pitch, np.float64)
@@ -105,7 +105,7 @@ def _pack_group(panels: Panels, scratch: Scratch, group: int) -> None:
                 panels.bias[slot] = -ROW_BIAS * total(excess)
             norm = panels.norm[slot] = code.norm[0]
             panels.factor[slot], panels.error[slot] = -2 * code.scale[0], code.error[0]
-            panels.square[slot] = 0 if centers.manhattan else norm * norm
+            panels.square[slot] = 0 if codes.floating else norm * norm
         drift, error = max(drift, panels.drift[j]), max(error, panels.error[slot])
         ratio = max(ratio, float32(panels.error[slot] * growth / (panels.norm[slot] + FLOOR)))
     panels.group_drift[group], panels.group_error[group], panels.group_ratio[group] = drift, error, ratio

@@ -57,15 +57,21 @@ class Rows(Struct):
         self.weighted = weights is not None
         self.weights = None if weights is None else np.require(weights, np.float64, ["C", "A"])
         self.point_at(array)
-        if self.column_stride == array.itemsize:
-            self.row_bytes, self.batch = d * array.itemsize, max(1, min(32, 1024 // pitch))
-        else:  # only many rows at once use whole cache lines
-            self.row_bytes, self.batch = 0, max(1, min(64, 2**19 // pitch))
+        # Column by column, only many rows at once use whole cache lines.
+        self.batch = max(1, min(32, 1024 // pitch) if self.row_bytes else min(64, 2**19 // pitch))
 
     def point_at(self, array: np.ndarray) -> None:
-        self.array, self.data, self.n = array, address_of(array), len(array)
-        self.row_stride = array.strides[0]
-        self.column_stride = array.strides[1] if self.d > 1 else array.itemsize
+        old = self.__dict__.get("array")
+        self.array, self.data = array, address_of(array)
+        if old is not None and (old.shape, old.strides, old.dtype) == (
+            array.shape,
+            array.strides,
+            array.dtype,
+        ):
+            return
+        self.n = len(array)
+        self.row_stride, self.column_stride = array.strides
+        self.row_bytes = self.d * array.itemsize * (self.d == 1 or self.column_stride == array.itemsize)
         self.reader = _reader(array.dtype).address
 
 
@@ -174,7 +180,7 @@ def _reader(dtype: np.dtype) -> Entry:
     @renamed(f"read_{name}")
     def read(rows: Rows, first: U8, picks: U16, count: int, out: F64) -> None:
         d, pitch = rows.d, rows.pitch
-        if rows.column_stride != size:
+        if not rows.row_bytes:
             for f in range(d):
                 column = first + f * rows.column_stride
                 for i in range(count):

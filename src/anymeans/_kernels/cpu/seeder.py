@@ -95,7 +95,7 @@ class CpuSeeder(Struct):
         self.panels.pack(self._team, candidates)
         if codes.rows.d <= _FEW_COLUMNS:
             self.columns[:, :count] = self.panels.exact.reshape(count, -1)[:, : codes.rows.d].T
-        self._sweeper.run(_try_tiles, self, codes.runs, 2 * self._sweeper.dense_cycles(count))
+        self._sweeper.run(_try_tiles, self, codes.share_out(count), 2 * self._sweeper.dense_cycles(count))
         self._tried = candidates
         return np.einsum("ij->j", self.tile_gains)[:count] * codes.block.metric.cost_factor
 

@@ -66,18 +66,21 @@ class Struct:
             setattr(self, name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self.__dict__[name] = value
+        state = self.__dict__
+        if value is state.get(name, self):  # small fits spend much of their time here
+            return
+        state[name] = value
         if name in self._fields:
             if isinstance(value, np.ndarray):
                 assert value.dtype == self._fields[name].__metadata__[0], name
-                value = address_of(value)
-            setattr(
-                self.__dict__["_memory"], name, value.address if isinstance(value, Struct) else value or 0
-            )
+                value = value.ctypes.data
+            elif isinstance(value, Struct):
+                value = value.address
+            setattr(state["_memory"], name, value or 0)
 
 
 def address_of(array: np.ndarray) -> int:
-    return int(array.__array_interface__["data"][0])
+    return array.ctypes.data
 
 
 def aligned(size: int, dtype: Any, *, zeroed: bool = True) -> np.ndarray:

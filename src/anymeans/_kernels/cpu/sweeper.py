@@ -19,7 +19,7 @@ _TILE_VALUES = 2**19  # a tile's codes should stay in the second-level cache
 
 
 class Sweeper:
-    """Codes start as int8 where that is fast, and become int16 if too many rows have to be read again."""
+    """Codes start as int8 where that is fast, and widen if too many rows have to be read again."""
 
     def __init__(self, block: Block) -> None:
         self.rows = rows = Rows(block.X, block.metric.name, block.weights)
@@ -27,12 +27,12 @@ class Sweeper:
         tile = max(3 * STEP, min(MOST_ROWS - STEP, _TILE_VALUES // rows.d, rows.n // 4)) // STEP * STEP
         self.codes = Codes(block, rows, tile)
         self.codes.use(
-            "float32" if rows.manhattan else "int8" if HAS_INT8 and rows.d >= _NARROW_FROM else "int16"
+            "manhattan" if rows.manhattan else "int8" if HAS_INT8 and rows.d >= _NARROW_FROM else "int16"
         )
         self.team = Team(block.threads, partial(Scratch, rows, tile))
         self.streams = not block.resident and is_long(block.X)
         self.last_cycles = 0.0
-        self._regret = 0.0  # cycles that int8 has lately cost over int16
+        self._regret = 0.0  # cycles that these codes have lately cost over the next wider
 
     def dense_cycles(self, k: int) -> float:
         return self.rows.n * -(-k // LANES) * (self.codes.width + 8) * 0.6
@@ -93,7 +93,10 @@ class Sweeper:
             d / 4 + 20
         )
         self.last_cycles = filtering + rereading
-        self._regret = max(0, self._regret + rereading - 2 * filtering)
+        # int8 can lose a little each pass, which adds up. int16 fails badly or not at all.
+        self._regret = max(
+            0, self._regret * codes.narrow + rereading - (2 if codes.narrow else 4) * filtering
+        )
         return counts[CHANGED]
 
     def _collect(self) -> list[int]:
@@ -103,12 +106,12 @@ class Sweeper:
         return counts[0] if len(counts) == 1 else [sum(column) for column in zip(*counts, strict=True)]
 
     def reconsider(self, share: float = 1) -> bool:
-        """Change to int16 if int8 has cost more than that would, going by this share of the rows."""
+        """Widen the codes if they have cost more than that would, going by this share of the rows."""
         codes = self.codes
-        if not (codes.narrow and self._regret > 3 * share * self.rows.n * self.rows.d):
+        if codes.floating or self._regret <= share * self.rows.n * (3 * self.rows.d + 100):
             return False
-        kept = codes.kept
-        codes.use("int16")
+        kept, self._regret = codes.kept, 0.0
+        codes.use("int16" if codes.narrow else "float32")
         if kept:
             codes.keep()
         return True

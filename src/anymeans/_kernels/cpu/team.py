@@ -23,9 +23,10 @@ from .vectors import at_address, primitive
 
 S = TypeVar("S", bound=Struct)
 
-# In cycles: the least work worth a second thread, and the most between two chances to see Ctrl-C.
+# In cycles: the least work worth a second thread, and the most before the first chance to see Ctrl-C.
 _WORTH_A_THREAD = 100_000
-_BETWEEN_SIGNALS = 20_000_000
+_FIRST_STINT = 2_000_000
+_BETWEEN_SIGNALS = 0.02  # seconds
 
 # The board's slots: (last task + 1) << 32 | next task; tasks in hand; what to call; whether to go home.
 _TASKS, _BUSY, _FUNCTION, _JOB, _CLOSED = 0, 8, 16, 17, 18
@@ -65,13 +66,16 @@ class Team(Generic[S]):
         while len(self.scratches) < hands:
             self._hire()
         scratch, tasks = self.scratches[0].address, count << 32 | first
-        quota = int((count - first) * _BETWEEN_SIGNALS // (cycles + 1)) + 1
+        quota = 1 + int((count - first) * _FIRST_STINT // (cycles + 1))
         try:
             lead(board.address, scratch, function, job.address, tasks, 0)
             for _, bell in self._helpers[: hands - 1]:
                 _ring(bell)
+            began = time.perf_counter()
             while lead(board.address, scratch, 0, 0, 0, quota):
-                pass
+                # The estimate can be far out, so go by the clock. It changes who runs a task, not its result.
+                before, began = began, time.perf_counter()
+                quota = 1 + int(quota * min(8, _BETWEEN_SIGNALS / (began - before + 1e-9)))
         finally:
             # Whatever happened, no helper may still be writing when the caller moves on.
             board.slots[_TASKS] = 0

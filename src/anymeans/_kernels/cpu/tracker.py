@@ -16,6 +16,7 @@ from .structs import aligned
 from .sweeper import Sweeper
 
 _GROUP_WORDS = 64  # a group's dot products must outweigh the upkeep of its bounds
+_WORTH_GROUPING = 50_000  # words of codes
 _LARGEST_GROUP = 2**14  # leaves a key enough digits beside its index
 
 
@@ -48,10 +49,10 @@ class Tracker:
             search.fresh = True
         search.panels.pack(sweeper.team, centers)
 
-        runs, done = codes.runs, 0
+        runs, done = codes.share_out(len(centers)), 0
         cycles = sweeper.dense_cycles(len(centers)) if search.fresh else sweeper.last_cycles
-        if first and codes.narrow and runs >= 16:
-            # A few tiles show whether int8 can tell these centres apart.
+        if first and not codes.floating and runs >= 16:
+            # A few tiles show whether the codes can tell these centres apart.
             done = min(sweeper.team.hands(cycles), runs // 8)
             sweeper.run(search_tiles, search, runs, cycles, stop=done)
             if sweeper.reconsider(done / runs):
@@ -60,7 +61,8 @@ class Tracker:
                 return self.follow(centers, behind)
         changed = sweeper.run(search_tiles, search, runs, cycles, first=done, behind=behind)
         # Starting centres are about to move far, so they are grouped only at their second assignment.
-        self._scattered = not search.panels.grouped or (2 * changed > codes.rows.n and not search.fresh)
+        stale = not search.panels.grouped or (2 * changed > codes.rows.n and not search.fresh)
+        self._scattered = stale and codes.rows.n * (codes.width + 8) > _WORTH_GROUPING
         return changed
 
     def forget(self) -> None:

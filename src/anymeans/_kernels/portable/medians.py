@@ -4,9 +4,7 @@ from itertools import pairwise
 
 from ..._core.arrays import HOST, Array, joined, spans, to_host
 from ..._core.block import Block
-
-# Two halves whose weights are this close, relative to the whole, are a tie.
-TIE = 1e-12
+from ..._core.counting import TIE
 
 
 def cluster_medians(block: Block, labels: Array, k: int) -> Array:
