@@ -52,41 +52,46 @@ def _add_square(sums: Vec, rows: Vec, centers: Vec) -> Vec:
 
 
 @cache
-def _arithmetic(kind: str) -> tuple[Any, Any, Any, int]:
+def _arithmetic(kind: str, seats: int = LANES) -> tuple[Any, Any, Any, int]:
     """How to add to sums, and how to make keys of them; the unit in which rows are read, and its words."""
     step = {"int8": dot_int8, "int16": dot_int16, "float32": _add_square, "manhattan": _add_difference}[kind]
     span = INT8_SPAN if kind == "int8" else 1
 
     def from_floats(panels: Panels, slot: int, sums: Vec, scale: Vec, square: Vec) -> Vec:
-        return view(sums, float32) + tile_like(load(panels.square + slot, LANES), sums)
+        return view(sums, float32) + tile_like(load(panels.square + slot, seats), sums)
 
     def from_dots(panels: Panels, slot: int, sums: Vec, scale: Vec, square: Vec) -> Vec:
-        products = convert(sums, float32) * tile_like(load(panels.factor + slot, LANES), sums)
-        squares = tile_like(load(panels.square + slot, LANES), sums) + repeat(square, LANES)
-        return multiply_add(products, repeat(scale, LANES), squares)
+        products = convert(sums, float32) * tile_like(load(panels.factor + slot, seats), sums)
+        squares = tile_like(load(panels.square + slot, seats), sums) + repeat(square, seats)
+        return multiply_add(products, repeat(scale, seats), squares)
 
-    dots = inline(renamed(f"keys_of_{kind}_dots")(from_dots))
-    join = inline(renamed(f"join_{kind}")((lambda v: evens(v) + odds(v)) if span == 2 else (lambda v: v)))
+    dots = inline(renamed(f"keys_of_{kind}_{seats}_dots")(from_dots))
+    join = inline(
+        renamed(f"join_{kind}_{seats}")((lambda v: evens(v) + odds(v)) if span == 2 else (lambda v: v))
+    )
 
     def from_bytes(panels: Panels, slot: int, sums: Vec, scale: Vec, square: Vec) -> Vec:
         whole = join(sums)
-        return dots(panels, slot, whole + tile_like(load(panels.bias + slot, LANES), whole), scale, square)
+        return dots(panels, slot, whole + tile_like(load(panels.bias + slot, seats), whole), scale, square)
 
-    finish = inline(renamed(f"keys_{kind}")({"int8": from_bytes, "int16": from_dots}.get(kind, from_floats)))
+    finish = inline(
+        renamed(f"keys_{kind}_{seats}")({"int8": from_bytes, "int16": from_dots}.get(kind, from_floats))
+    )
     return step, finish, int64 if span == 2 else int32, span
 
 
 @cache
-def least_keys(kind: str, *, second: bool, barring: bool = False) -> Entry:
+def least_keys(kind: str, *, second: bool, barring: bool = False, seats: int = LANES) -> Entry:
     """The loop that finds each listed row's least key in a group, with the centre's place in its low bits.
 
     `picks` must be padded to a multiple of `ROWS`. `out` gets the least keys and, `MOST_ROWS` further on if
     `second`, the next least. Without `second`, the picks must be 0, 1, 2, ... and the places are left out.
+    Only the first `seats` centres of a panel are seen, which is quicker when it has no more.
     """
-    step, finish, unit, span = _arithmetic(kind)
-    lanes = span * LANES
+    step, finish, unit, span = _arithmetic(kind, seats)
+    lanes, stride = span * seats, span * LANES
 
-    @renamed(f"least_keys_{kind}_{second:d}{barring:d}")
+    @renamed(f"least_keys_{kind}_{second:d}{barring:d}_{seats}")
     def find(
         panels: Panels,
         group: int,
@@ -112,12 +117,12 @@ def least_keys(kind: str, *, second: bool, barring: bool = False) -> Entry:
                 scale, norm = take(scales, at), take(norms, at)
             else:
                 scale, norm = load(scales + i, ROWS), load(norms + i, ROWS)
-            low = high = tile(splat(_NO_KEY, int32, LANES), ROWS)
+            low = high = tile(splat(_NO_KEY, int32, seats), ROWS)
             for slot in range(begin, end, LANES):
                 sums, panel = tile(splat(0, int32, lanes), ROWS), panels.words + slot * width
                 for w in range(steps):
-                    rows = view(repeat(take(view(words, unit) + w, starts), LANES), int32)
-                    sums = step(sums, rows, tile(load(panel + w * lanes, lanes), ROWS))
+                    rows = view(repeat(take(view(words, unit) + w, starts), seats), int32)
+                    sums = step(sums, rows, tile(load(panel + w * stride, lanes), ROWS))
                 keys = view(finish(panels, slot, sums, scale, norm * norm), int32)
                 if second:
                     keys = (keys & ~panels.index_mask) | tile(iota(LANES) + (slot - begin), ROWS)
@@ -125,7 +130,7 @@ def least_keys(kind: str, *, second: bool, barring: bool = False) -> Entry:
                     centers = tile(load(panels.order + slot, LANES), ROWS)
                     keys = select(centers == repeat(take(barred, at), LANES), _NO_KEY, keys)
                 low, high = minimum(low, keys), minimum(high, maximum(low, keys))
-            low_keys, high_keys = two_least(low, high)
+            low_keys, high_keys = two_least(low, high, ROWS)
             store(out + i, low_keys)
             if second:
                 store(out + (MOST_ROWS + i), high_keys)

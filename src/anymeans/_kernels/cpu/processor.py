@@ -83,11 +83,11 @@ dot_int16, dot_int8 = _by_register(_pairs), _by_register(_quads)
 
 
 @primitive
-def two_least(first: Any, second: Any) -> Any:
-    """For each register, the two least of all its lanes in `first` and `second`, where `first <= second`."""
-    kind = Vector(first.dtype, first.lanes // LANES)
+def two_least(first: Any, second: Any, parts: Any) -> Any:
+    """For each of `parts` equal parts, the two least lanes of `first` and `second`, where `first <= second`."""
+    kind = Vector(first.dtype, parts.literal_value)
 
-    def emit(c: Any, b: Any, low: Any, high: Any) -> Any:
+    def emit(c: Any, b: Any, low: Any, high: Any, _: Any) -> Any:
         def pick(symbol: str, x: Any, y: Any) -> Any:
             return b.select(b.icmp_signed(symbol, x, y), x, y)
 

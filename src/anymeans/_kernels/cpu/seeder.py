@@ -90,7 +90,8 @@ class CpuSeeder(Struct):
         self._sweeper.reconsider()
         if self.panels is None or self.panels.k != count or self.panels.kind != codes.kind:
             self.panels = Panels(codes, Rows(candidates, codes.block.metric.name), 1)
-            self.panels.least_keys = least_keys(codes.kind, second=False).address
+            seats = LANES // 2 if count <= LANES // 2 else LANES
+            self.panels.least_keys = least_keys(codes.kind, second=False, seats=seats).address
             self.panels.row_keys = row_keys(codes.kind).address
         self.panels.pack(self._team, candidates)
         if codes.rows.d <= _FEW_COLUMNS:
