@@ -44,7 +44,8 @@ class CpuKernel(PortableKernel):
             self._tracker = Tracker(self._sweeper, tracked=True)
             self._sums = Ledger(self._tracker.search, len(centers), watchful=self._mirror)
         self._centers = centers
-        self._sweeper.codes.keep()
+        if self.block.fitting:
+            self._sweeper.codes.keep()
         team, streams = self._sweeper.team, self._sweeper.streams
         # On disk the sums keep just behind the search, or they would read the file a second time.
         changed = self._tracker.follow(centers, partial(self._sums.move_runs, team) if streams else None)

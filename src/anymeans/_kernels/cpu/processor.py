@@ -84,7 +84,7 @@ dot_int16, dot_int8 = _by_register(_pairs), _by_register(_quads)
 
 @primitive
 def two_least(first: Any, second: Any, parts: Any) -> Any:
-    """For each of `parts` equal parts, the two least lanes of `first` and `second`, where `first <= second`."""
+    """In each of `parts` equal parts, the two least of `first` and `second`, where `first <= second`."""
     kind = Vector(first.dtype, parts.literal_value)
 
     def emit(c: Any, b: Any, low: Any, high: Any, _: Any) -> Any:
