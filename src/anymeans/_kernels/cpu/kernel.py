@@ -86,6 +86,7 @@ class CpuKernel(PortableKernel):
     def medians(self) -> Array:
         if self._mirror and self.block.weights is not None:
             return super().medians()
+        self._sweeper.codes.make_room(_WORKING_BYTES)
         return cluster_medians(self.block, self._tracker.labels, len(self._centers))
 
     def count(self, brackets: Brackets) -> Counts:
