@@ -38,8 +38,8 @@ class Model:
             return source.predict(centers)
 
     def cost(self, X: Any, weights: Any = None) -> float:
-        with self._open(X, weights, passes=3) as (source, centers):
-            return float(source.home.xp.sum(source.assign(centers).costs))
+        with self._open(X, weights, passes=2) as (source, centers):
+            return source.cost(centers)
 
     def distances(self, X: Any) -> Array:
         # The tuned distances differ in their last digits, so only a job that counts as long may have them.

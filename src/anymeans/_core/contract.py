@@ -110,6 +110,9 @@ class Kernel(Protocol):
     def predict(self, centers: Array) -> Array:
         """Labels alone, leaving the last assignment as it is."""
 
+    def cost(self, centers: Array) -> float:
+        """The weighted cost of all the rows alone, leaving the last assignment as it is."""
+
     def distances(self, centers: Array, dtype: Any) -> Array:
         """The (n, k) distances, in `dtype`, a type of `block.place`."""
 
@@ -198,6 +201,10 @@ class Source(ABC):
         current = self._assigned is not None and self._assigned[0] is centers
         return self.labels() if current else self.predict(centers)
 
+    def cost(self, centers: Array) -> float:
+        """The weighted cost of all rows, for a caller that wants nothing else."""
+        return sum(self.map(_cost, centers))
+
     def _assign(self, centers: Array) -> Tally:
         return reduce(Tally.merge, self.map(_assign_block, centers))
 
@@ -216,6 +223,10 @@ def _blank_cost(kernel: Kernel) -> float:
     return float(
         xp.count_nonzero(block.blank) if block.weights is None else xp.sum(block.weights[block.blank])
     )
+
+
+def _cost(kernel: Kernel, centers: Array) -> float:
+    return kernel.cost(centers)
 
 
 def _assign_block(kernel: Kernel, centers: Array) -> Tally:

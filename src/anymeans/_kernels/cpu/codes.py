@@ -9,37 +9,17 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import float32, int16, int32, uint8
 
 from ..._core.block import Block
-from .jit import inline, routine
-from .processor import INT8_SPAN, ROW_BIAS
-from .rows import Rows, read_batch
-from .scratch import STEP, WILD, Scratch
+from .processor import INT8_SPAN
+from .rows import Rows
+from .scratch import STEP
 from .structs import F32, F64, I32, Struct, aligned
-from .vectors import (
-    Vec,
-    absolute,
-    convert,
-    greatest,
-    load,
-    maximum,
-    multiply_add,
-    select,
-    splat,
-    sqrt,
-    store,
-    total,
-    view,
-)
 
 ROUNDOFF = 2.0**-24
 FAR = 1e30  # the error of a point too remote to encode: no bound then excludes anything
 BLANK = math.inf  # the error that marks an all-zero row under cosine
 FLOOR = 2.0**-40  # part of every error, so that underflow needs no other care
-_RANGE = 2.0**100  # of a squared norm
-_LONGEST_CODE = 32700.0  # keeps every column in an int16, and every dot product in an int32
-_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's low bits
 SLACK = 32 * 2**20  # bytes, of the fixed part of the memory promise
 
 
@@ -57,7 +37,9 @@ class Codes(Struct):
 
     rows: Rows
     origin: F64
+    narrow_origin: F32  # the same, if the rows are float32
     gain: float
+    plain: int  # as in `Rows`, if the gain suits that type
     floating: bool  # float32 rather than integers
     narrow: bool  # int8 rather than int16
     width: int  # 32-bit words in a code
@@ -81,9 +63,13 @@ class Codes(Struct):
         middle = np.sort(sample, axis=0)[cut : len(sample) - cut]
         self.origin = np.zeros(rows.pitch)
         self.origin[: rows.d] = middle.sum(axis=0) / len(middle)
+        if rows.plain == 4:
+            self.narrow_origin = self.origin.astype(np.float32)
+            self.origin[:] = self.narrow_origin
         reaches = np.sort(np.abs(sample - self.origin[: rows.d]).max(axis=1))
         typical = reaches[len(reaches) // 2] or reaches[-1] or np.abs(sample).max() or block.peak
         self.gain = 2.0 ** min(-math.frexp(typical)[1], 400)
+        self.plain = rows.plain * (2.0**-100 < self.gain < 2.0**100)
 
     def share_out(self, k: int) -> int:
         """Cut the tiles into runs, and count them. A run is never so long that Ctrl-C would have to wait."""
@@ -118,128 +104,3 @@ class Codes(Struct):
         """Let the codes go, to be made again, if `size` more bytes a row would break the memory promise."""
         if self.kept and 4 * self.width + 4 + size > self.room(0.5):
             self.use(self.kind)
-
-
-@inline
-def encode(codes: Codes, scratch: Scratch, count: int, bias: int, out: Code) -> None:
-    """Encode the first `count` rows of `scratch.rows`. Each output needs 64 bytes to spare."""
-    if codes.floating:
-        _as_floats(codes, scratch, count, out)
-    else:
-        _as_integers(codes, scratch, count, bias, out)
-
-
-@inline
-def _shifted(codes: Codes, scratch: Scratch, i: int, f: int) -> Vec:
-    x = load(scratch.rows + (i * codes.rows.pitch + f), 16)
-    return convert((x - load(codes.origin + f, 16)) * codes.gain, float32)
-
-
-@routine
-def _as_floats(codes: Codes, scratch: Scratch, count: int, out: Code) -> None:
-    for i in range(count):
-        sums = splat(0, float32, 16)
-        for f in range(0, codes.rows.d, 16):
-            y = _shifted(codes, scratch, i, f)
-            store(
-                view(out.words, float32) + (i * codes.width + f),
-                select(absolute(y) < math.sqrt(_RANGE), y, 0),
-            )
-            sums += absolute(y) if codes.rows.manhattan else y * y
-        norm = total(sums) if codes.rows.manhattan else math.sqrt(total(sums))
-        tame = norm < math.sqrt(_RANGE)
-        out.norm[i], out.error[i] = (norm, norm * (4 * ROUNDOFF) + FLOOR) if tame else (float32(0), FAR)
-
-
-@routine
-def _as_integers(codes: Codes, scratch: Scratch, count: int, bias: int, out: Code) -> None:
-    d, pitch, room = codes.rows.d, codes.rows.pitch, codes.rows.batch + STEP
-    squares, scales, inverses, misses = (
-        scratch.floats,
-        scratch.floats + room,
-        scratch.floats + 2 * room,
-        scratch.floats + 3 * room,
-    )
-    zeros = splat(0, float32, 16)
-    for i in range(count):
-        top, square = zeros, zeros
-        for f in range(0, d, 16):
-            y = _shifted(codes, scratch, i, f)
-            store(scratch.narrow + (i * pitch + f), y)
-            top, square = maximum(top, absolute(y)), multiply_add(y, y, square)
-        squares[i], scales[i] = total(square), greatest(top) if codes.narrow else float32(0)
-
-    for i in range(0, count, 8):
-        scale = maximum(load(scales + i, 8) / 127, sqrt(load(squares + i, 8)) / _LONGEST_CODE + 2.0**-60)
-        store(scales + i, scale)
-        store(inverses + i, 1 / scale)
-
-    lengths = view(inverses, int32)
-    for i in range(count):
-        inverse, step = splat(inverses[i], float32, 16), splat(-scales[i], float32, 16)
-        miss, length, words = zeros, splat(0, int32, 16), out.words + i * codes.width
-        for f in range(0, d, 16):
-            y = load(scratch.narrow + (i * pitch + f), 16)
-            shifted = y * inverse + _ROUNDER
-            code = view(shifted, int32) - 0x4B400000
-            rest = multiply_add(shifted - _ROUNDER, step, y)
-            miss, length = multiply_add(rest, rest, miss), length + code * code
-            if codes.narrow:
-                store(view(words, uint8) + f, convert(code + bias, uint8))
-            else:
-                store(view(words, int16) + f, convert(code, int16))
-        misses[i], lengths[i] = total(miss), total(length)
-
-    growth = 1 + (d + 64) * ROUNDOFF
-    for i in range(0, count, 8):
-        square, scale = load(squares + i, 8), load(scales + i, 8)
-        tame = square < _RANGE
-        error = sqrt(load(misses + i, 8)) * growth + sqrt(square) * (4 * ROUNDOFF) + FLOOR
-        store(out.scale + i, select(tame, scale, 0))
-        store(out.norm + i, select(tame, sqrt(convert(load(lengths + i, 8), float32)) * scale, 0))
-        store(out.error + i, select(tame, error, FAR))
-
-
-@inline
-def code_at(words: I32, stats: F32, tile: int) -> Code:
-    return Code(words, stats, stats + (tile + STEP), stats + 2 * (tile + STEP))
-
-
-@routine
-def _encode_tile(codes: Codes, scratch: Scratch, start: int, count: int, code: Code) -> None:
-    rows = codes.rows
-    for r in range(0, count, rows.batch):
-        size = read_batch(rows, start, scratch.counting, r, count, scratch.rows, scratch.blank)
-        encode(
-            codes,
-            scratch,
-            size,
-            ROW_BIAS,
-            Code(code.words + r * codes.width, code.scale + r, code.norm + r, code.error + r),
-        )
-        if rows.unit:
-            for i in range(size):
-                if scratch.blank[i]:
-                    code.error[r + i] = BLANK
-    if not codes.checked:
-        wild = 0
-        for r in range(count):
-            wild |= code.error[r] == float32(FAR)
-        scratch.counts[WILD] |= wild
-
-
-@inline
-def open_tile(codes: Codes, scratch: Scratch, index: int) -> tuple[int, int, Code]:
-    """A tile's first row, its number of rows, and their codes. No rows, once one needs checking."""
-    start = index * codes.tile
-    count = min(codes.tile, codes.rows.n - start)
-    code = code_at(scratch.words, scratch.stats, codes.tile)
-    if codes.kept:
-        code = code_at(
-            codes.words + (start * codes.width + index * STEP),
-            codes.stats + 3 * (start + index * STEP),
-            codes.tile,
-        )
-    if not codes.ready and not scratch.counts[WILD]:
-        _encode_tile(codes, scratch, start, count, code)
-    return start, 0 if scratch.counts[WILD] else count, code

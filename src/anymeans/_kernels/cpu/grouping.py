@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .codes import code_at, encode
+from .encoding import code_at, encode
 from .jit import task
 from .limits import find_row_keys
 from .panels import Panels

@@ -9,8 +9,9 @@ from ..._core.arrays import Array
 from ..._core.block import Block
 from ..._core.contract import Brackets, Counts, Seeder, Tally
 from ..portable import PortableKernel
+from .costs import own_costs, total_cost
 from .counts import count_bins
-from .distances import all_distances, own_costs
+from .distances import all_distances
 from .ledger import Ledger
 from .means import Means
 from .medians import cluster_medians
@@ -19,8 +20,6 @@ from .seeder import CpuSeeder
 from .sweeper import Sweeper
 from .tracker import Tracker
 
-# With more columns, a matrix product is the quicker way to all the distances.
-_DIRECT_COLUMNS = 96
 _WORKING_BYTES = 20  # a row, for its costs and what the caller makes of them
 
 
@@ -72,16 +71,19 @@ class CpuKernel(PortableKernel):
 
     def costs(self) -> Array:
         self._sweeper.codes.make_room(_WORKING_BYTES)
-        return self._costs_to(self._tracker.labels)
+        return self._costs_to(self._tracker.labels, self._centers)
 
     def runner_up(self) -> tuple[Array, Array]:
         self._sweeper.codes.make_room(_WORKING_BYTES)
         tracker = Tracker(self._sweeper, tracked=False, barred=self._tracker.search.labels)
         tracker.follow(self._centers)
-        return tracker.labels, self._costs_to(tracker.labels)
+        return tracker.labels, self._costs_to(tracker.labels, self._centers)
 
-    def _costs_to(self, labels: Array) -> Array:
-        return own_costs(self._sweeper, self._tracker.search.panels.exact, labels)
+    def _costs_to(self, labels: Array, centers: Array) -> Array:
+        return own_costs(self._sweeper, centers, labels)
+
+    def cost(self, centers: Array) -> float:
+        return total_cost(self._sweeper, centers)
 
     def medians(self) -> Array:
         if self._mirror and self.block.weights is not None:
@@ -94,7 +96,7 @@ class CpuKernel(PortableKernel):
 
     def distances(self, centers: Array, dtype: Any) -> Array:
         block = self.block
-        if self._mirror or (block.metric.additive and block.d > _DIRECT_COLUMNS):
+        if self._mirror:
             return super().distances(centers, dtype)
         _ = block.peak
         return all_distances(self._sweeper, block.see(centers), np.dtype(dtype))

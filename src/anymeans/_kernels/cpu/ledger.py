@@ -10,7 +10,7 @@ from numba import float64, int64
 from ..._core.contract import Tally
 from ..portable.ledger import CANCELLED
 from .jit import Entry, inline, routine, task
-from .rows import IDLE, ONE, PULL, SQUARE, Rows, dot, gap, read_batch
+from .rows import IDLE, ONE, PULL, SQUARE, Rows, dot, gap, read_batch, two_sum
 from .scratch import MOST_ROWS, ROUNDED, Scratch
 from .search import Search
 from .structs import F64, U8, Struct, aligned
@@ -99,12 +99,10 @@ class Ledger(Struct):
 
 @inline
 def _add(ledger: Ledger, scratch: Scratch, pair: F64, values: F64, sign: float, width: int) -> None:
-    """Add to a pair of sums, by Knuth's error-free addition."""
+    """Add to a pair of sums, the second of which holds what the first lost."""
     for f in range(0, width, 8):
-        value, high, low = load(values + f, 8) * sign, load(pair + f, 8), load(pair + (width + f), 8)
-        grown = high + value
-        seen = grown - high
-        error = (high - (grown - seen)) + (value - seen)
+        low = load(pair + (width + f), 8)
+        grown, error = two_sum(load(pair + f, 8), load(values + f, 8) * sign)
         rest = low + error
         store(pair + f, grown)
         store(pair + (width + f), rest)

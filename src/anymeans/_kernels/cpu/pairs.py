@@ -14,10 +14,10 @@ from ..._core.block import Block
 from ..._core.metrics import Metric
 from .jit import task
 from .processor import LANES
-from .strips import STRIP, strip_gaps
+from .strips import GAPS_AT_ONCE, MEETING, STRIP, strip_gaps
 from .structs import F64, I64, Struct, aligned
 from .team import Team
-from .vectors import Vec, load, primitive, shuffle, splat, sqrt, store
+from .vectors import Vec, load, local, primitive, shuffle, splat, sqrt, store
 
 _STRIPS_A_TASK = 8
 
@@ -55,23 +55,19 @@ def _across(vector: Vec) -> Vec:
 
 @task
 def _meet(job: Meeting, _: Nothing, index: int) -> None:
-    d, backward = job.d, job.backward + index * job.n_others
+    d, backward, found = job.d, job.backward + index * job.n_others, local(np.float64, GAPS_AT_ONCE)
     for j in range(job.n_others):
         backward[j] = 0.0
     for s in range(job.tasks[index], job.tasks[index + 1]):
         strip, filled = job.strips + s * d * STRIP, load(job.filled + s * STRIP, STRIP)
         for cluster in range(job.clusters):
             sums, stop = splat(0.0, np.float64, STRIP), job.edges[cluster + 1]
-            for j in range(job.edges[cluster], stop, 2):
-                following = min(j + 1, stop - 1)
-                one, two = strip_gaps(strip, job.others + j * d, job.others + following * d, d, job.manhattan)
-                if not job.manhattan:
-                    one, two = sqrt(one), sqrt(two)
-                sums += one
-                backward[j] += _across(one * filled)
-                if following > j:
-                    sums += two
-                    backward[following] += _across(two * filled)
+            for j in range(job.edges[cluster], stop, MEETING):
+                for i in range(strip_gaps(strip, job.others + j * d, d, stop - j, d, job.manhattan, found)):
+                    gaps = load(found + i * STRIP, STRIP)
+                    distances = gaps if job.manhattan else sqrt(gaps)
+                    sums += distances
+                    backward[j + i] += _across(distances * filled)
             store(job.forward + (cluster * job.lanes + s * STRIP), sums)
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 from numba import float32, int8, int32
 
-from .codes import FAR, FLOOR, ROUNDOFF, Codes, code_at, encode
+from .codes import FAR, FLOOR, ROUNDOFF, Codes
+from .encoding import code_at, encode
 from .jit import task
 from .processor import INT8_SPAN, LANES, ROW_BIAS
 from .rows import Rows, gap, length, read_rows

@@ -38,6 +38,7 @@ class Rows(Struct):
     row_stride: int
     column_stride: int
     row_bytes: int  # zero unless a row is contiguous
+    plain: int  # 4 or 8 if the metric sees the rows as the contiguous floats that they are, and else zero
     reader: int
     n: int
     d: int
@@ -72,6 +73,8 @@ class Rows(Struct):
         self.n = len(array)
         self.row_stride, self.column_stride = array.strides
         self.row_bytes = self.d * array.itemsize * (self.d == 1 or self.column_stride == array.itemsize)
+        in_place = self.row_bytes and not self.unit and self.row_stride % array.itemsize == 0
+        self.plain = array.itemsize if in_place and array.dtype in (np.float32, np.float64) else 0
         self.reader = _reader(array.dtype).address
 
 
@@ -97,20 +100,20 @@ def _column_sum(name: str, term: Callable[[Any, Any], Any]) -> Callable[[Rows, F
 
     @inline
     @renamed(f"{name}_run")
-    def run(a: F64, b: F64, count: int) -> float:
+    def run(a: Any, b: F64, count: int) -> float:
         result, whole = 0.0, count & ~7
         if whole:
-            sums = step(load(a, 8), load(b, 8))
+            sums = step(convert(load(a, 8), float64), load(b, 8))
             for f in range(8, whole, 8):
-                sums += step(load(a + f, 8), load(b + f, 8))
+                sums += step(convert(load(a + f, 8), float64), load(b + f, 8))
             result = total(sums)
         for f in range(whole, count):
-            result += lane(step(load(a + f, 1), load(b + f, 1)), 0)
+            result += lane(step(convert(load(a + f, 1), float64), load(b + f, 1)), 0)
         return result
 
     @routine
     @renamed(f"{name}_runs")
-    def runs(rows: Rows, a: F64, b: F64) -> float:
+    def runs(rows: Rows, a: Any, b: F64) -> float:
         stack, depth, f, leaf = local(float64, 32), 0, 0, rows.leaves
         while f < rows.d:
             value = run(a + f, b + f, int64(leaf[0]))
@@ -123,7 +126,7 @@ def _column_sum(name: str, term: Callable[[Any, Any], Any]) -> Callable[[Rows, F
 
     @inline
     @renamed(name)
-    def summed(rows: Rows, a: F64, b: F64) -> float:
+    def summed(rows: Rows, a: Any, b: F64) -> float:
         return run(a, b, rows.d) if rows.d <= 128 else runs(rows, a, b)
 
     return summed
@@ -135,7 +138,8 @@ absolute_gap = _column_sum("absolute_gap", lambda a, b: absolute(a - b))
 
 
 @inline
-def gap(rows: Rows, a: F64, b: F64) -> float:
+def gap(rows: Rows, a: Any, b: F64) -> float:
+    """`a` may point at float32 values too."""
     return absolute_gap(rows, a, b) if rows.manhattan else squared_gap(rows, a, b)
 
 
@@ -143,6 +147,19 @@ def gap(rows: Rows, a: F64, b: F64) -> float:
 def length(rows: Rows, gap: float) -> float:
     """The distance that goes with a gap, which obeys the triangle inequality."""
     return gap if rows.manhattan else math.sqrt(gap)
+
+
+@inline
+def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    """The rounded sum, and exactly what the rounding lost (Knuth)."""
+    grown = a + b
+    seen = grown - a
+    return grown, (a - (grown - seen)) + (b - seen)
+
+
+@inline
+def row_at(rows: Rows, row: int) -> U8:
+    return at_address(rows.data + row * rows.row_stride)
 
 
 @inline
@@ -238,4 +255,4 @@ def read_batch(rows: Rows, start: int, picks: U16, first: int, listed: int, out:
 @routine
 def _send_for(rows: Rows, start: int, picks: U16, first: int, stop: int) -> None:
     for i in range(first, stop if rows.row_bytes else first):
-        prefetch_span(at_address(rows.data + (start + picks[i]) * rows.row_stride), min(rows.row_bytes, 4096))
+        prefetch_span(row_at(rows, start + picks[i]), min(rows.row_bytes, 4096))

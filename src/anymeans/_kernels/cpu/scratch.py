@@ -27,7 +27,9 @@ class Scratch(Struct):
     rows: F64
     values: F64
     narrow: F32
+    partials: F32  # two vectors a row
     blank: U8
+    wide: F64  # a longer batch, with no care for its padding
     pair: F64  # two rows
     # One entry for each row of a tile.
     active: U16  # the rows whose bounds overlap
@@ -51,7 +53,9 @@ class Scratch(Struct):
         self.rows, self.values = aligned(2 * buffer, np.float64).reshape(2, -1)
         self.pair = aligned(2 * rows.pitch, np.float64)
         self.narrow = aligned(buffer, np.float32)
-        self.blank = aligned(rows.batch, np.uint8)
+        self.partials = aligned(32 * (rows.batch + STEP), np.float32)
+        self.blank = aligned(max(rows.batch, wide_batch(rows)), np.uint8)
+        self.wide = aligned(wide_batch(rows) * rows.pitch, np.float64, zeroed=False)
         self.active, self.heads = aligned(line, np.uint16), aligned(MOST_GROUPS, np.int32)
         self.picks = aligned(2 * line, np.uint16)
         self.floats = aligned(4 * max(line, rows.batch + STEP), np.float32)
@@ -60,6 +64,11 @@ class Scratch(Struct):
         self.words = aligned(tile * (rows.d + 1) + STEP, np.int32, zeroed=False)
         self.stats = aligned(3 * line, np.float32)
         self.bounds = aligned((MOST_GROUPS + 1) * tile, np.float32, zeroed=False)
+
+
+def wide_batch(rows: Rows) -> int:
+    """As many rows as stay in the second-level cache while all the centres pass by."""
+    return 4 * max(1, min(16, 2**13 // rows.pitch))
 
 
 @inline

@@ -9,7 +9,8 @@ from typing import Any
 
 from numba import float32, int32, int64
 
-from .codes import BLANK, Code, Codes, open_tile
+from .codes import BLANK, Code, Codes
+from .encoding import open_tile
 from .jit import call_address, inline, routine, task
 from .keys import ROWS
 from .limits import ceiling, floor
@@ -21,6 +22,7 @@ from .settle import settle
 from .structs import F32, I32, U16, Struct
 from .vectors import (
     Vec,
+    at_address,
     bits,
     convert,
     iota,
@@ -47,12 +49,15 @@ class Search(Struct):
     panels: Panels
     labels: I32  # padded to whole tiles
     fresh: bool  # the bounds say nothing yet
+    first: bool  # nor do the labels
     tracked: bool  # bounds and moves are kept
     bounds: F32  # for each tile: the upper bounds, then each group's lower bounds
     moves: I32  # for each tile: old label * MOST_ROWS + row, for the rows that moved
     move_counts: I32
     barring: bool
     barred: I32  # for each row, a centre that it may not choose
+    sequel: int  # the address of a task to run on each tile while its rows are still cached, or zero
+    sequel_job: int
 
 
 @task
@@ -60,6 +65,8 @@ def search_tiles(search: Search, scratch: Scratch, run: int) -> None:
     codes = search.codes
     for index in range(run * codes.run, min((run + 1) * codes.run, codes.tiles)):
         _search_tile(search, scratch, index)
+        if search.sequel:
+            call_address(search.sequel, (at_address(search.sequel_job), scratch, index))
 
 
 @inline
@@ -67,6 +74,9 @@ def _search_tile(search: Search, scratch: Scratch, index: int) -> None:
     panels = search.panels
     start, count, code = open_tile(search.codes, scratch, index)
     labels = search.labels + start
+    # Reading untouched memory before writing it would cost two page faults, and interrupt every thread.
+    for r in range(0, search.codes.tile if search.first else 0, STEP):
+        store(labels + r, splat(0, int32, STEP))
     upper = search.bounds + start * (panels.groups + 1) if search.tracked else scratch.bounds
     active = (
         _forget(panels, scratch, count, upper)
@@ -241,32 +251,46 @@ def _crown(panels: Panels, scratch: Scratch, code: Code, active: int, labels: I3
         splat(panels.group_error[0], float32, ROWS),
         splat(panels.group_ratio[0], float32, ROWS),
     )
-    spare = local(int32, ROWS)
+    spare, run = local(int32, ROWS), active % ROWS == 0 and rows[active - 1] == active - 1
     for i in range(0, active, ROWS):
         at = lower_at = offsets(rows + i, ROWS, 1)
         first, second = load(scratch.keys + i, ROWS), load(scratch.keys + (MOST_ROWS + i), ROWS)
-        label, old = first & panels.index_mask, take(labels, at)
+        label, old = first & panels.index_mask, _take(labels, at, run)
         if panels.groups > 1:
             home = take(scratch.home, at)
             groups = _indices(spare, home)
             group_error, ratio = take(panels.group_error, groups), take(panels.group_ratio, groups)
             label = take(panels.order, _indices(spare, home * panels.size + label))
             lower_at = _indices(spare, home * size + convert(load(rows + i, ROWS), int32))
-        norm, error = take(code.norm, at), take(code.error, at)
+        norm, error = _take(code.norm, at, run), _take(code.error, at, run)
         high = ceiling(panels, view(first, float32), norm, error, group_error, ratio)
         low = floor(panels, view(second, float32), norm, error, group_error, ratio)
         if panels.codes.narrow:  # bounds left by an exact measure stay the tighter for many iterations
             high = select(label == old, minimum(high, take(upper, at)), high)
             low = select(label == old, maximum(low, take(upper + size, lower_at)), low)
-        put(upper, at, high)
-        put(upper + size, lower_at, low)
+        _put(upper, at, high, run)
+        _put(upper + size, lower_at, low, run and panels.groups == 1)
         if bits(label != old):
-            put(labels, at, label)
+            _put(labels, at, label, run)
         store(scratch.before + i, old)
         doubtful = enlist(scratch, scratch.picks, doubtful, i, (low <= high) & (iota(ROWS) < active - i))
     for i in range(doubtful):
         scratch.picks[i] = rows[scratch.picks[i]]
     return doubtful
+
+
+@inline
+def _take(values: Any, at: Any, run: bool) -> Vec:
+    """`run` says that the indices are consecutive."""
+    return load(values + at[0], ROWS) if run else take(values, at)
+
+
+@inline
+def _put(values: Any, at: Any, vector: Vec, run: bool) -> None:
+    if run:
+        store(values + at[0], vector)
+    else:
+        put(values, at, vector)
 
 
 @inline

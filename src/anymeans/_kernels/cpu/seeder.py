@@ -3,7 +3,8 @@
 import numpy as np
 from numba import float32, float64, int64, uint16
 
-from .codes import BLANK, FLOOR, Code, Codes, open_tile
+from .codes import BLANK, FLOOR, Code, Codes
+from .encoding import open_tile
 from .jit import Entry, call_address, inline, routine, task
 from .keys import least_keys, row_keys
 from .limits import find_row_keys, floor, panel_floors

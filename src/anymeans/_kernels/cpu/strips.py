@@ -1,26 +1,50 @@
 """Direct float64 gaps from rows to a strip of points that lies across the lanes."""
 
-from numba import float64
+from typing import Any
+
+from numba import float64, int32
 
 from .jit import inline
 from .processor import LANES
 from .structs import F64
-from .vectors import Vec, absolute, load, multiply_add, splat
+from .vectors import (
+    Vec,
+    absolute,
+    iota,
+    load,
+    local,
+    minimum,
+    multiply_add,
+    offsets,
+    repeat,
+    splat,
+    store,
+    take,
+    tile,
+)
 
 STRIP = 2 * LANES  # four registers of float64
+MEETING = 2 if LANES == 8 else 4  # rows that meet a strip at once, as far as there are registers
+GAPS_AT_ONCE = MEETING * STRIP
 
 
 @inline
-def strip_gaps(strip: F64, first: F64, second: F64, d: int, manhattan: bool) -> tuple[Vec, Vec]:
-    """From a (d, STRIP) strip to two rows at once, which halves the loads and hides their latency."""
-    one = two = splat(0, float64, STRIP)
+def strip_gaps(strip: F64, rows: F64, pitch: int, count: int, d: int, manhattan: bool, out: F64) -> int:
+    """Write the gaps from a (d, STRIP) strip to the first few of `count` rows, and say how many that was."""
+    picks = local(int32, MEETING)
+    store(picks, minimum(iota(MEETING), count - 1))
+    starts, gaps = offsets(picks, MEETING, pitch), tile(splat(0, float64, STRIP), MEETING)
     if manhattan:
         for f in range(d):
-            values = load(strip + f * STRIP, STRIP)
-            one, two = one + absolute(values - first[f]), two + absolute(values - second[f])
+            gaps += absolute(_differences(strip, rows, starts, f))
     else:
         for f in range(d):
-            values = load(strip + f * STRIP, STRIP)
-            a, b = values - first[f], values - second[f]
-            one, two = multiply_add(a, a, one), multiply_add(b, b, two)
-    return one, two
+            step = _differences(strip, rows, starts, f)
+            gaps = multiply_add(step, step, gaps)
+    store(out, gaps)
+    return min(count, MEETING)
+
+
+@inline
+def _differences(strip: F64, rows: F64, starts: Any, f: int) -> Vec:
+    return tile(load(strip + f * STRIP, STRIP), MEETING) - repeat(take(rows + f, starts), STRIP)

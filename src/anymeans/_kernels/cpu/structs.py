@@ -23,6 +23,9 @@ I64: TypeAlias = Annotated[Any, np.int64]
 F32: TypeAlias = Annotated[Any, np.float32]
 F64: TypeAlias = Annotated[Any, np.float64]
 
+_NUMBERS = (int, bool, float)
+_word_at, _HEADER = ctypes.c_size_t.from_address, object.__basicsize__
+
 
 class StructType(types.Type):
     def __init__(self, name: str, fields: dict[str, Any]) -> None:
@@ -31,56 +34,74 @@ class StructType(types.Type):
 
 
 def numba_type(annotation: Any) -> Any:
-    if annotation in (int, bool, float):
+    if annotation in _NUMBERS:
         return types.float64 if annotation is float else types.int64
     if isinstance(annotation, type):
         return annotation.numba_type  # type: ignore[attr-defined]
     return types.CPointer(numba.from_dtype(get_args(annotation)[1]))
 
 
+class _Number:
+    """A field. Writing it also fills the struct's slot; reading it is a plain attribute's read."""
+
+    def __init__(self, name: str, slot: Any, kind: Any) -> None:
+        self._name, self._fill, self._kind = name, slot.__set__, kind
+
+    def __set__(self, struct: Any, value: Any) -> None:
+        struct.__dict__[self._name] = value
+        self._fill(struct._memory, value)
+
+
+class _Array(_Number):
+    def __set__(self, struct: Any, value: Any) -> None:
+        assert value is None or value.dtype == self._kind, self._name
+        struct.__dict__[self._name] = value
+        self._fill(struct._memory, 0 if value is None else address_of(value))
+
+
+class _Link(_Number):
+    def __set__(self, struct: Any, value: Any) -> None:
+        struct.__dict__[self._name] = value
+        self._fill(struct._memory, 0 if value is None else value.address)
+
+
 class Struct:
     """Subclasses declare fields by annotation: `int`, `bool`, `float`, an array alias above, or a struct.
 
-    Fields start as zero or null. Arrays must have the declared type, and are kept alive by the struct.
+    Fields start as zero or None. Arrays must have the declared type, and are kept alive by the struct.
     Other attributes are Python's alone.
     """
 
     numba_type: ClassVar[StructType]
     _layout: ClassVar[Any]
-    _fields: ClassVar[dict[str, Any]]
+    _blank: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
-        cls._fields = inspect.get_annotations(cls)
+        fields = inspect.get_annotations(cls)
         cls.numba_type = StructType(
-            f"{cls.__module__}.{cls.__name__}", {name: numba_type(kind) for name, kind in cls._fields.items()}
+            f"{cls.__module__}.{cls.__name__}", {name: numba_type(kind) for name, kind in fields.items()}
         )
         slots = [
-            (name, ctypes.c_double if kind is float else ctypes.c_int64) for name, kind in cls._fields.items()
+            (name, ctypes.c_double if kind is float else ctypes.c_int64) for name, kind in fields.items()
         ]
         cls._layout = type(cls.__name__, (ctypes.Structure,), {"_fields_": slots})
+        cls._blank = {name: kind() if kind in _NUMBERS else None for name, kind in fields.items()}
+        for name, kind in fields.items():
+            field = _Number if kind in _NUMBERS else _Link if isinstance(kind, type) else _Array
+            dtype = np.dtype(get_args(kind)[1]) if field is _Array else None
+            setattr(cls, name, field(name, getattr(cls._layout, name), dtype))
 
     def __init__(self, **fields: Any) -> None:
-        memory = self.__dict__["_memory"] = self._layout()
-        self.address = ctypes.addressof(memory)
+        self.__dict__.update(self._blank)
+        self._memory = self._layout()
+        self.address = ctypes.addressof(self._memory)
         for name, value in fields.items():
             setattr(self, name, value)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        state = self.__dict__
-        if value is state.get(name, self):  # small fits spend much of their time here
-            return
-        state[name] = value
-        if name in self._fields:
-            if isinstance(value, np.ndarray):
-                assert value.dtype == self._fields[name].__metadata__[0], name
-                value = value.ctypes.data
-            elif isinstance(value, Struct):
-                value = value.address
-            setattr(state["_memory"], name, value or 0)
-
 
 def address_of(array: np.ndarray) -> int:
-    return array.ctypes.data
+    """`array.ctypes.data` in a tenth of the time. NumPy's binary interface fixes where the pointer lies."""
+    return _word_at(id(array) + _HEADER).value
 
 
 def aligned(size: int, dtype: Any, *, zeroed: bool = True) -> np.ndarray:

@@ -14,8 +14,17 @@ from .scratch import CHANGED, DOTS, GAPS, MOST_ROWS, REREAD, STEP, WILD, Scratch
 from .structs import Struct
 from .team import Team
 
+_FLOATS_UP_TO = 4  # columns; with so few, one pass does not repay the making of integers
 _NARROW_FROM = 48  # columns; with fewer, int8 saves less than its rereading costs
 _TILE_VALUES = 2**19  # a tile's codes should stay in the second-level cache
+
+
+def _first_kind(block: Block) -> str:
+    if not block.metric.additive:
+        return "manhattan"
+    if block.d <= _FLOATS_UP_TO and not block.fitting:
+        return "float32"
+    return "int8" if HAS_INT8 and block.d >= _NARROW_FROM else "int16"
 
 
 class Sweeper:
@@ -24,11 +33,10 @@ class Sweeper:
     def __init__(self, block: Block) -> None:
         self.rows = rows = Rows(block.X, block.metric.name, block.weights)
         # Just short of a power of two, so that a tile's arrays do not share cache sets.
-        tile = max(3 * STEP, min(MOST_ROWS - STEP, _TILE_VALUES // rows.d, rows.n // 4)) // STEP * STEP
+        values = _TILE_VALUES if block.fitting else _TILE_VALUES // 4  # a lone pass returns to the rows too
+        tile = max(3 * STEP, min(MOST_ROWS - STEP, values // rows.d, rows.n // 4)) // STEP * STEP
         self.codes = Codes(block, rows, tile)
-        self.codes.use(
-            "manhattan" if rows.manhattan else "int8" if HAS_INT8 and rows.d >= _NARROW_FROM else "int16"
-        )
+        self.codes.use(_first_kind(block))
         self.team = Team(block.threads, partial(Scratch, rows, tile))
         self.streams = not block.resident and is_long(block.X)
         self.last_cycles = 0.0

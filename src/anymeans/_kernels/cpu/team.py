@@ -26,6 +26,7 @@ S = TypeVar("S", bound=Struct)
 # In cycles: the least work worth a second thread, and the most before the first chance to see Ctrl-C.
 _WORTH_A_THREAD = 100_000
 _FIRST_STINT = 2_000_000
+_FEW_TASKS = 8  # over soon enough for Ctrl-C, even if the estimate is far out
 _BETWEEN_SIGNALS = 0.02  # seconds
 
 # The board's slots: (last task + 1) << 32 | next task; tasks in hand; what to call; whether to go home.
@@ -61,6 +62,9 @@ class Team(Generic[S]):
 
     def run(self, entry: Entry, job: Struct, count: int, cycles: float, first: int = 0) -> None:
         """Run tasks `first` to `count`, taken in order. `cycles` is a rough cost for all of them together."""
+        if cycles < _WORTH_A_THREAD and self.scratches and count - first < _FEW_TASKS:
+            _alone.call(entry.address, job.address, self.scratches[0].address, first, count)
+            return
         function, lead, board = entry.address, _lead.call, self._board
         hands = max(1, min(self.hands(cycles), count - first))
         while len(self.scratches) < hands:
@@ -148,6 +152,12 @@ def _take_task(slots: I64, scratch: int) -> bool:
         call_address(_read(slots + _FUNCTION), (job, at_address(scratch), index))
     _add(slots + _BUSY, -1)
     return True
+
+
+@Entry
+def _alone(function: int, job: int, scratch: int, first: int, count: int) -> None:
+    for index in range(first, count):
+        call_address(function, (at_address(job), at_address(scratch), index))
 
 
 @Entry

@@ -26,7 +26,7 @@ class Tracker:
     def __init__(self, sweeper: Sweeper, *, tracked: bool, barred: np.ndarray | None = None) -> None:
         self._sweeper, codes = sweeper, sweeper.codes
         padded = codes.tiles * codes.tile
-        search: Any = Search(codes=codes, panels=None, labels=np.zeros(padded, np.int32), tracked=tracked)
+        search: Any = Search(codes=codes, panels=None, labels=np.empty(padded, np.int32), tracked=tracked)
         self.search = search
         search.barring = barred is not None
         search.barred, search.bounds = barred, None
@@ -38,6 +38,7 @@ class Tracker:
         sweeper, search = self._sweeper, self.search
         codes, first = sweeper.codes, search.panels is None
         sweeper.reconsider()
+        search.first = first
         search.fresh = (
             first or search.panels.kind != codes.kind or (self._scattered and search.panels.groups > 1)
         )

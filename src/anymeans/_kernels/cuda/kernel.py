@@ -62,10 +62,10 @@ class CudaKernel(PortableKernel):
 
     def runner_up(self) -> tuple[Array, Array]:
         labels = self._find(self._reader.see(self._centers), self._labels)
-        return labels, self._costs_to(labels)
+        return labels, self._costs_to(labels, self._centers)
 
-    def _costs_to(self, labels: Array) -> Array:
-        block, costs = self.block, self._reader.gaps_to(self._reader.see(self._centers), labels)
+    def _costs_to(self, labels: Array, centers: Array) -> Array:
+        block, costs = self.block, self._reader.gaps_to(self._reader.see(centers), labels)
         if block.metric.unit:
             costs *= block.metric.cost_factor
         return costs if block.blank is None else self._reader.xp.where(block.blank, 1.0, costs)

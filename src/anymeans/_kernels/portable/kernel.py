@@ -13,6 +13,7 @@ from .ledger import Ledger
 from .medians import cluster_medians
 from .nearest import Nearest, is_few
 from .seeder import PortableSeeder
+from .sums import weighted_total
 
 
 class PortableKernel:
@@ -45,14 +46,17 @@ class PortableKernel:
         return self.block.place.xp.asarray(self._labels, copy=True)
 
     def costs(self) -> Array:
-        return self._costs_to(self.labels())
+        return self._costs_to(self.labels(), self._centers)
 
     def runner_up(self) -> tuple[Array, Array]:
         labels = self._nearest(self.block.see(self._centers), barred=self.labels())
-        return labels, self._costs_to(labels)
+        return labels, self._costs_to(labels, self._centers)
 
-    def _costs_to(self, labels: Array) -> Array:
-        block, xp, centers = self.block, self.block.place.xp, self.block.see(self._centers)
+    def cost(self, centers: Array) -> float:
+        return weighted_total(self.block, self._costs_to(self.predict(centers), centers))
+
+    def _costs_to(self, labels: Array, centers: Array) -> Array:
+        block, xp, centers = self.block, self.block.place.xp, self.block.see(centers)
 
         def costs(span: slice) -> Array:
             own = xp.take(centers, xp.astype(labels[span], block.place.index), axis=0)

@@ -117,3 +117,13 @@ class ExactSums:
             errors = errors + ((total - (grown - seen)) + (part - seen))
             total = grown
         return total + errors
+
+
+def weighted_total(block: Block, costs: Array) -> float:
+    """The sum of one cost a row times that row's weight, rounded once."""
+    place, xp = block.place, block.place.xp
+    costs = costs if block.weights is None else costs * block.weights
+    sums = ExactSums(block, 1, [float(xp.max(costs))])
+    for span in spans(block.n, sums.span):
+        sums.add(sums.limbs(costs[span][:, None]), place.full(span.stop - span.start, 0, xp.int32))
+    return float(sums.rounded()[0, 0])

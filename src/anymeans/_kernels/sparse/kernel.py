@@ -90,6 +90,9 @@ class SparseKernel:
         _ = self.block.peak
         return self._gaps.nearest(self._gaps.see(centers))
 
+    def cost(self, centers: Array) -> float:
+        return float(self.assign(centers).costs.sum())
+
     def distances(self, centers: Array, dtype: Any) -> Array:
         block, _ = self.block, self.block.peak
         out = np.empty((block.n, len(centers)), dtype)

@@ -1,0 +1,93 @@
+"""Each row's cost to its own centre by direct float64 differences, kept or added up."""
+
+import math
+
+import numpy as np
+from numba import float32, float64
+
+from .jit import inline, routine, task
+from .rows import Rows, gap, read_batch, row_at, two_sum
+from .scratch import Scratch
+from .structs import F64, I32, Struct, aligned
+from .sweeper import Sweeper
+from .tracker import Tracker
+from .vectors import lane, load_first, splat, total, view
+
+
+class _Job(Struct):
+    rows: Rows
+    tile: int
+    centers: F64
+    labels: I32
+    out: F64
+
+
+def _job(sweeper: Sweeper, centers: np.ndarray, labels: np.ndarray, size: int) -> _Job:
+    codes, rows = sweeper.codes, sweeper.rows
+    seen = aligned(len(centers) * rows.pitch, np.float64, zeroed=False).reshape(-1, rows.pitch)
+    seen[:, : rows.d] = codes.block.see(centers)
+    return _Job(rows=rows, tile=codes.tile, centers=seen, labels=labels, out=np.empty(size))
+
+
+def own_costs(sweeper: Sweeper, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    job = _job(sweeper, centers, labels, len(labels))
+    sweeper.stream(_keep_costs, job, sweeper.codes.tiles, job.rows.n * (job.rows.d + 15))
+    return job.out
+
+
+def total_cost(sweeper: Sweeper, centers: np.ndarray) -> float:
+    """Label the rows and add up their weighted costs, in one pass. The sum is rounded once."""
+    tracker = Tracker(sweeper, tracked=False)
+    job = _job(sweeper, centers, tracker.labels, 2 * sweeper.codes.tiles)
+    tracker.search.sequel, tracker.search.sequel_job = _add_costs.address, job.address
+    tracker.follow(centers)
+    return math.fsum(job.out.tolist())
+
+
+@routine
+def _find_costs(job: _Job, scratch: Scratch, start: int, count: int, out: F64) -> None:
+    rows, labels, pitch = job.rows, job.labels + start, job.rows.pitch
+    if rows.plain == 4:
+        for r in range(count):
+            out[r] = gap(rows, view(row_at(rows, start + r), float32), job.centers + labels[r] * pitch)
+        return
+    for first in range(0, count, rows.batch):
+        if not rows.plain:
+            read_batch(rows, start, scratch.counting, first, count, scratch.rows, scratch.blank)
+        for r in range(first, min(first + rows.batch, count)):
+            i = r - first
+            row = view(row_at(rows, start + r), float64) if rows.plain else scratch.rows + i * pitch
+            out[r] = gap(rows, row, job.centers + labels[r] * pitch)
+            if rows.unit:
+                out[r] = 1.0 if scratch.blank[i] else out[r] * 0.5
+
+
+@inline
+def _span(job: _Job, index: int) -> tuple[int, int]:
+    return index * job.tile, min(job.tile, job.rows.n - index * job.tile)
+
+
+@task
+def _keep_costs(job: _Job, scratch: Scratch, index: int) -> None:
+    start, count = _span(job, index)
+    _find_costs(job, scratch, start, count, job.out + start)
+
+
+@task
+def _add_costs(job: _Job, scratch: Scratch, index: int) -> None:
+    """Write the tile's sum, and what that lost to rounding."""
+    rows, costs = job.rows, view(scratch.floats, float64)
+    start, count = _span(job, index)
+    _find_costs(job, scratch, start, count, costs)
+    sums = lost = splat(0, float64, 8)
+    for r in range(0, count, 8):
+        values = load_first(costs + r, 8, count - r)
+        if rows.weighted:
+            values *= load_first(rows.weights + (start + r), 8, count - r)
+        sums, error = two_sum(sums, values)
+        lost += error
+    high, low = 0.0, total(lost)
+    for i in range(8):
+        high, slip = two_sum(high, lane(sums, i))
+        low += slip
+    job.out[2 * index], job.out[2 * index + 1] = high, low
