@@ -89,6 +89,9 @@ class Kernel(Protocol):
     def assign(self, centers: Array) -> Tally:
         """Give each row to its nearest centre. Any centres may follow any others."""
 
+    def conclude(self, centers: Array) -> Tally:
+        """`assign`, when no other is expected to follow. The tally may lack its sums."""
+
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
         """See `Source.means`."""
 
@@ -188,11 +191,14 @@ class Source(ABC):
         """What `update` would give, and its summed squared movement, if this source has a quicker way."""
         return None
 
-    def assign(self, centers: Array) -> Tally:
+    def assign(self, centers: Array, *, final: bool = False) -> Tally:
+        """`final` says that no update will follow, so the tally may lack its sums."""
         if self._assigned is not None and self._assigned[0] is centers:
-            return self._assigned[1]._replace(changed=0)
+            known = self._assigned[1]
+            if final or known.sums is not None or not self.metric.additive:
+                return known._replace(changed=0)
         self._assigned = None
-        tally = self._assign(centers)
+        tally = self._conclude(centers) if final else self._assign(centers)
         self._assigned = centers, tally
         return tally
 
@@ -207,6 +213,9 @@ class Source(ABC):
 
     def _assign(self, centers: Array) -> Tally:
         return reduce(Tally.merge, self.map(_assign_block, centers))
+
+    def _conclude(self, centers: Array) -> Tally:
+        return self._assign(centers)
 
     def __enter__(self) -> Self:
         return self

@@ -53,7 +53,7 @@ def _fit_sample(source: Source, plan: Plan, size: int, watch: Watcher | None) ->
         return fit(source, replace(plan, sample_size=None), watch)
     with source.subset(rows) as sample:
         best = fit(sample, plan, watch)
-    tally, xp = source.assign(best.centers), source.home.xp
+    tally, xp = source.assign(best.centers, final=True), source.home.xp
     if not (best.stopped or xp.all(tally.weights > 0)):
         # The sample had too few distinct rows. The others may have enough.
         return descend(source, best.centers, plan.stopping, watch)

@@ -68,6 +68,9 @@ class ArraySource(Source):
     def _as_given(self, rows: Array) -> Array:
         return like(self.data, rows)
 
+    def _conclude(self, centers: Array) -> Tally:
+        return self._kernel.conclude(centers)
+
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
         return self._kernel.means(centers, tally)
 

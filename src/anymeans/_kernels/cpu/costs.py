@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import float32, float64
 
-from .jit import inline, routine, task
+from .jit import Entry, inline, routine, task
 from .rows import Rows, gap, read_batch, row_at, two_sum
 from .scratch import Scratch
 from .structs import F64, I32, Struct, aligned
@@ -35,13 +35,22 @@ def own_costs(sweeper: Sweeper, centers: np.ndarray, labels: np.ndarray) -> np.n
     return job.out
 
 
-def total_cost(sweeper: Sweeper, centers: np.ndarray) -> float:
-    """Label the rows and add up their weighted costs, in one pass. The sum is rounded once."""
+def _search_then(sequel: Entry, sweeper: Sweeper, centers: np.ndarray, size: int) -> tuple[Tracker, np.ndarray]:
     tracker = Tracker(sweeper, tracked=False)
-    job = _job(sweeper, centers, tracker.labels, 2 * sweeper.codes.tiles)
-    tracker.search.sequel, tracker.search.sequel_job = _add_costs.address, job.address
+    job = _job(sweeper, centers, tracker.labels, size)
+    tracker.search.sequel, tracker.search.sequel_job = sequel.address, job.address
     tracker.follow(centers)
-    return math.fsum(job.out.tolist())
+    return tracker, job.out
+
+
+def nearest_costs(sweeper: Sweeper, centers: np.ndarray) -> tuple[Tracker, np.ndarray]:
+    """Labels and each row's cost, in one pass."""
+    return _search_then(_keep_costs, sweeper, centers, sweeper.rows.n)
+
+
+def total_cost(sweeper: Sweeper, centers: np.ndarray) -> float:
+    """The weighted cost to the nearest centres, in one pass, and rounded once."""
+    return math.fsum(_search_then(_add_costs, sweeper, centers, 2 * sweeper.codes.tiles)[1].tolist())
 
 
 @routine

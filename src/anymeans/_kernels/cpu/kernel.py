@@ -9,7 +9,7 @@ from ..._core.arrays import Array
 from ..._core.block import Block
 from ..._core.contract import Brackets, Counts, Seeder, Tally
 from ..portable import PortableKernel
-from .costs import own_costs, total_cost
+from .costs import nearest_costs, own_costs, total_cost
 from .counts import count_bins
 from .distances import all_distances
 from .ledger import Ledger
@@ -37,7 +37,7 @@ class CpuKernel(PortableKernel):
         self._means: Means | None = None
 
     def assign(self, centers: Array) -> Tally:
-        restart = self._tracker is None or len(self._centers) != len(centers)
+        restart = not self._follows(centers)
         if restart:
             self._tracker = self._sums = None  # let go before allocating
             self._tracker = Tracker(self._sweeper, tracked=True)
@@ -52,6 +52,20 @@ class CpuKernel(PortableKernel):
         if self._sums.rounded:
             return self._tally(self.labels(), self.block.see(centers))._replace(changed=tally.changed)
         return tally
+
+    def _follows(self, centers: Array) -> bool:
+        return self._sums is not None and len(self._centers) == len(centers)
+
+    def conclude(self, centers: Array) -> Tally:
+        if self._mirror or self._follows(centers):
+            return self.assign(centers)
+        self._tracker = self._sums = None
+        self._centers, (self._tracker, costs) = centers, nearest_costs(self._sweeper, centers)
+        block, by_cluster = self.block, partial(np.bincount, self._tracker.labels.astype(np.intp), minlength=len(centers))
+        if block.weights is not None:
+            costs *= block.weights
+        counts = by_cluster().astype(np.float64)
+        return Tally(None, counts if block.pull is None else by_cluster(block.pull), by_cluster(costs), counts, block.n)
 
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
         metric = self.block.metric

@@ -18,8 +18,10 @@ from .vectors import (
     convert,
     lane,
     load,
+    load_apart,
     load_first,
     local,
+    prefetch,
     prefetch_span,
     select,
     store,
@@ -196,9 +198,16 @@ def _reader(dtype: np.dtype) -> Entry:
 
     @renamed(f"read_{name}")
     def read(rows: Rows, first: U8, picks: U16, count: int, out: F64) -> None:
-        d, pitch = rows.d, rows.pitch
+        d, pitch, whole = rows.d, rows.pitch, rows.d & ~7
         if not rows.row_bytes:
-            for f in range(d):
+            for f in range(0, whole, 8):
+                column = first + f * rows.column_stride
+                for i in range(count):
+                    at = column + picks[i] * rows.row_stride
+                    # Neighbouring rows share cache lines, so each sends for just one of the coming columns.
+                    prefetch(at + (16 + (i & 7)) * rows.column_stride)
+                    store(out + (i * pitch + f), decode(load_apart(view(at, stored), 8, rows.column_stride)))
+            for f in range(whole, d):
                 column = first + f * rows.column_stride
                 for i in range(count):
                     store(
@@ -206,7 +215,6 @@ def _reader(dtype: np.dtype) -> Entry:
                         decode(load(view(column + picks[i] * rows.row_stride, stored), 1)),
                     )
             return
-        whole = d & ~7
         for i in range(count):
             row, to = view(first + picks[i] * rows.row_stride, stored), out + i * pitch
             for f in range(0, whole, 8):

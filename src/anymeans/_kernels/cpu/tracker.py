@@ -53,10 +53,10 @@ class Tracker:
         runs, done = codes.share_out(len(centers)), 0
         cycles = sweeper.dense_cycles(len(centers)) if search.fresh else sweeper.last_cycles
         if first and not codes.floating and runs >= 16:
-            # A few tiles show whether the codes can tell these centres apart.
+            # A few tiles show whether the codes can tell these centres apart. A fit will repeat any loss.
             done = min(sweeper.team.hands(cycles), runs // 8)
             sweeper.run(search_tiles, search, runs, cycles, stop=done)
-            if sweeper.reconsider(done / runs):
+            if sweeper.reconsider(done / runs / (4 if search.tracked else 1)):
                 search.panels = None
                 self.forget()  # wider codes may get more groups than the bounds have room for
                 return self.follow(centers, behind)

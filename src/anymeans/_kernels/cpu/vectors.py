@@ -158,6 +158,21 @@ def load_first(pointer: Any, lanes: Any, count: Any) -> Any:
 
 
 @primitive
+def load_apart(pointer: Any, lanes: Any, stride: Any) -> Any:
+    """Like `load`, for values that are `stride` bytes apart."""
+    kind = Vector(pointer.dtype, lanes.literal_value)
+
+    def emit(c: Any, b: Any, at: Any, _: Any, step: Any) -> Any:
+        vector, first = c.get_value_type(kind)(None), b.bitcast(at, cgutils.voidptr_t)
+        for i in range(kind.lanes):
+            place = b.bitcast(b.gep(first, [b.mul(step, step.type(i))]), at.type)
+            vector = b.insert_element(vector, b.load(place, align=1), _I32(i))
+        return vector
+
+    return kind, emit
+
+
+@primitive
 def store_first(pointer: Any, vector: Any, count: Any) -> Any:
     """Store the first `count` lanes."""
 

@@ -34,6 +34,9 @@ class PortableKernel:
         self._labels = self._nearest(seen)
         return self._tally(self._labels, seen)
 
+    def conclude(self, centers: Array) -> Tally:
+        return self.assign(centers)
+
     def _tally(self, labels: Array, seen: Array) -> Tally:
         if self._ledger is None or self._ledger.k != seen.shape[0]:
             self._ledger = Ledger(self.block, seen.shape[0])

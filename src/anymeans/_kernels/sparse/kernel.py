@@ -90,6 +90,9 @@ class SparseKernel:
         _ = self.block.peak
         return self._gaps.nearest(self._gaps.see(centers))
 
+    def conclude(self, centers: Array) -> Tally:
+        return self.assign(centers)
+
     def cost(self, centers: Array) -> float:
         return float(self.assign(centers).costs.sum())
 
