@@ -7,9 +7,9 @@ from bench.libraries import seeded_fit
 from bench.measure import isolated
 from bench.report import Table
 
-# One recipe for all workloads, fixed in advance. The sample is twice FAISS's, because on data with no
+# One recipe for all workloads. The sample is half as large again as FAISS's, because on data with no
 # structure the cost depends on little but the size of the sample.
-ROWS_PER_CENTER = 512
+ROWS_PER_CENTER = 384
 RECIPE = "anymeans max_iter=25 refine=False"
 CALLS = {RECIPE: {"max_iter": 25, "refine": False}, "anymeans": {}, "faiss": {}}
 

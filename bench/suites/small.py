@@ -6,11 +6,14 @@ from bench.report import Table
 from bench.workloads import start
 
 LIBRARIES = ("anymeans", "scikit-learn")
+LOADED = "anymeans after a large fit"
 
 
 def one_row(workload, library):
     X, k = workload.load()
-    model, row = fitted(library, start(X, k)), X[:1].copy()
+    if library == LOADED:
+        estimator("anymeans")(k, init=start(X, k), max_iter=1, kernel="tuned").fit(X)
+    model, row = fitted(library.split()[0], start(X, k)), X[:1].copy()
     return timed(lambda: model.predict(row), runs=100)[1]
 
 
@@ -26,9 +29,10 @@ def iris(library):
 def run(options):
     table = Table("predict on one row")
     for workload in options.workloads():
-        for library in options.pick(LIBRARIES):
+        for library in options.pick((*LIBRARIES, LOADED)):
             table.add(workload.name, library, isolated(one_row, workload, library))
     table.target("time / scikit-learn's", table.ratios(*LIBRARIES), at_most=0.25)
+    table.target("the same, after a large fit", table.ratios(LOADED, "scikit-learn"), at_most=0.25)
     yield table
 
     table = Table("150 x 4, k=3, refine=False")

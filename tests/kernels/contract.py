@@ -88,6 +88,30 @@ class Subject:
         twins = (centers[:, None] == centers).all(axis=2)[labels] | oracle.blank(self.X, self.metric)[:, None]
         assert_array_equal(labels, (twins & np.isfinite(table)).argmax(axis=1), f"{what} among equal centres")
 
+    def check_totals(self, weights, costs, counts):
+        labels, k = self.labels, self.k
+        assert_array_equal(counts, np.bincount(labels, minlength=k), "counts")
+        pulls = np.bincount(labels, self.pull, k)
+        assert_within(weights, pulls, pulls * (self.eps + 1e-13), "weights")
+        own, factors = self.table[np.arange(len(labels)), labels], 1 if self.weights is None else self.weights
+        expected = np.bincount(labels, own * factors, k)
+        margin = self.rtol * expected + np.bincount(labels, self.blur(own) * factors, k)
+        assert_within(costs, expected, margin, "cluster costs")
+        return pulls
+
+    def conclude(self, centers):
+        tally = self.kernel.conclude(self.put(centers))
+        self.k, self.centers, self.table = len(centers), centers, oracle.costs(self.X, centers, self.metric)
+        self.labels = self.keep(self.kernel.labels())
+        self.check_nearest(self.labels, self.table, centers, "final labels")
+        self.check_totals(*map(self.keep, tally[1:4]))
+
+    def cost(self, centers):
+        own = oracle.costs(self.X, centers, self.metric).min(axis=1)
+        factors = np.ones(len(own)) if self.weights is None else self.weights
+        margin = (self.rtol * own + self.blur(own)) @ factors
+        assert_within(self.kernel.cost(self.put(centers)), own @ factors, margin, "total cost")
+
     def assign(self, centers):
         """Returns the clusters' means, as centres."""
         k, table = len(centers), oracle.costs(self.X, centers, self.metric)
@@ -104,13 +128,7 @@ class Subject:
         for now, before in zip(fields, self._tallies.setdefault(centers.tobytes(), fields), strict=True):
             assert_array_equal(now, before, "a tally depends on the centres alone")
         sums, weights, costs, counts = fields
-        assert_array_equal(counts, np.bincount(labels, minlength=k), "counts")
-        pulls = np.bincount(labels, self.pull, k)
-        assert_within(weights, pulls, pulls * (self.eps + 1e-13), "weights")
-        own, factors = table[np.arange(len(table)), labels], 1 if self.weights is None else self.weights
-        expected = np.bincount(labels, own * factors, k)
-        margin = self.rtol * expected + np.bincount(labels, self.blur(own) * factors, k)
-        assert_within(costs, expected, margin, "cluster costs")
+        pulls = self.check_totals(weights, costs, counts)
 
         rows = oracle.seen(self.X, self.metric) * self.pull[:, None]
         expected = oracle.totals(rows, labels, k)
@@ -244,6 +262,7 @@ class Subject:
             except AssertionError as error:
                 error.add_note(f"After move {step}, {name!r}, of {moves}.")
                 raise
+        self.cost(visited[0])
 
 
 class KernelContract:
@@ -378,15 +397,23 @@ class KernelContract:
 
     def test_prediction_needs_no_assignment(self, bind):
         X = self.rows("far_groups")
-        for call in (Subject.predict, Subject.distances):
+        for call in (Subject.predict, Subject.distances, Subject.cost):
             with bind(X) as subject:
                 call(subject, subject.rounded(X[: self.shape[2]]))
+
+    def test_a_final_assignment_can_be_inspected_and_followed(self, bind):
+        X, k = self.rows("mostly_zero", "float32"), self.shape[2]
+        for weights in (None, cases.WEIGHTS["whole"](np.random.default_rng(8), len(X))):
+            with bind(X, weights) as subject:
+                subject.conclude(subject.rounded(X[:k]))
+                subject.inspect()
+                subject.conclude(subject.assign(subject.rounded(X[: k + 1])))
 
     def test_seeding_until_every_row_is_on_a_centre(self, bind):
         with bind(self.rows("duplicates")) as subject:
             subject.seed(np.random.default_rng(6), rounds=8)
 
-    @pytest.mark.parametrize("call", ["assign", "predict", "distances", "seed"])
+    @pytest.mark.parametrize("call", ["assign", "conclude", "predict", "cost", "distances", "seed"])
     def test_the_first_reading_refuses_a_bad_value_by_place(self, bind, call):
         row, column = self.shape[0] - 2, self.shape[1] - 1
         for value, word in ((np.nan, "NaN"), (np.inf, "infinity"), (-np.inf, "infinity")):

@@ -34,6 +34,15 @@ def test_one_row_among_many_centres_is_exact(kind, dtype, scale, metric, seed):
         assert Model(centers, metric).predict(row[None]) == oracle.labels(row[None], centers, metric)
 
 
+@pytest.mark.parametrize("d", [31, 64, 777])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_large_model_is_exact_with_compiled_products(monkeypatch, d, metric):
+    monkeypatch.setattr("anymeans._kernels.patience._spent", np.inf)
+    centers = np.random.default_rng(d).normal(size=(2**18 // d + 1, d)).astype(np.float32)
+    for row in (*centers[-3:], *np.asfortranarray(centers[:9] / 2 + centers[9:18] / 2)):
+        assert Model(centers, metric).predict(row[None]) == oracle.labels(row[None], centers, metric)
+
+
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_every_form_of_one_row_takes_the_short_way(form, metric):

@@ -90,7 +90,8 @@ class Kernel(Protocol):
         """Give each row to its nearest centre. Any centres may follow any others."""
 
     def conclude(self, centers: Array) -> Tally:
-        """`assign`, when no other is expected to follow. The tally may lack its sums."""
+        """`assign`, when no other is expected to follow. The tally may lack its sums, and the next one
+        may count every label as changed."""
 
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
         """See `Source.means`."""
@@ -114,7 +115,7 @@ class Kernel(Protocol):
         """Labels alone, leaving the last assignment as it is."""
 
     def cost(self, centers: Array) -> float:
-        """The weighted cost of all the rows alone, leaving the last assignment as it is."""
+        """The weighted cost of all the rows, and nothing else. It may replace the last assignment."""
 
     def distances(self, centers: Array, dtype: Any) -> Array:
         """The (n, k) distances, in `dtype`, a type of `block.place`."""
@@ -209,6 +210,7 @@ class Source(ABC):
 
     def cost(self, centers: Array) -> float:
         """The weighted cost of all rows, for a caller that wants nothing else."""
+        self._assigned = None
         return sum(self.map(_cost, centers))
 
     def _assign(self, centers: Array) -> Tally:

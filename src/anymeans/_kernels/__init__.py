@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import array_api_compat as compat
+import numpy as np
 
 from .._core.arrays import HOST
 from .._core.block import Block
@@ -14,6 +15,7 @@ from .patience import LONG, is_worth_loading
 from .portable import PortableKernel
 
 CHOICES = ("auto", "portable", "tuned")
+_CACHED_VALUES = 2**18  # with more, a second pass over the centres is slow
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,16 @@ def _why_not_on_cpu(block: Block, job: Job) -> str | None:
 def _portable_seconds(block: Block, job: Job) -> float:
     pair = 1 + block.d / 50 if block.metric.additive else 10 + block.d
     return job.passes * (1e5 + block.n * (20 + block.d + job.k * pair)) * 1e-9
+
+
+def norms_and_dots(centers: np.ndarray, row: np.ndarray) -> Any:
+    """The centres' squared norms and their products with a row of their type, summed in any order."""
+    plain = centers.dtype == np.float32 and centers.flags.c_contiguous
+    if plain and centers.size > _CACHED_VALUES and is_worth_loading(0, "auto"):  # so, loaded already
+        from .cpu import products
+
+        return products.norms_and_dots(centers, np.ascontiguousarray(row))
+    return np.vecdot(centers, centers), centers @ row
 
 
 def preload() -> None:

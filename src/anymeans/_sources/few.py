@@ -11,6 +11,7 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.metrics import Metric
+from .._kernels import norms_and_dots
 from .._kernels.portable.nearest import is_few
 from .inputs import as_matrix, is_sparse
 from .sharing import like, shared
@@ -41,7 +42,7 @@ def _dense(X: np.ndarray, centers: np.ndarray, metric: Metric) -> np.ndarray | N
     if X.dtype.kind not in "fiu" or centers.dtype.kind not in "fiu":
         return None
     if not is_few(len(X), *centers.shape):
-        near = _shortlist(X[0], slice(None), centers, metric) if len(X) == 1 else None
+        near = _shortlist(X[0], None, centers, metric) if len(X) == 1 else None
         if near is None or len(near) == 1:
             return near
         labels = _dense(X, centers[near], metric) if is_few(1, len(near), X.shape[1]) else None
@@ -70,7 +71,11 @@ def _shortlist(values: np.ndarray, columns: Any, centers: np.ndarray, metric: Me
     error = (centers.shape[1] + 8) * float(np.finfo(centers.dtype).eps)
     with np.errstate(all="ignore"):
         values = values.astype(centers.dtype, copy=False)
-        size, norms, dots = values @ values, np.vecdot(centers, centers), centers[:, columns] @ values
+        size = values @ values
+        if columns is None:
+            norms, dots = norms_and_dots(centers, values)
+        else:
+            norms, dots = np.vecdot(centers, centers), centers[:, columns] @ values
         if not (1e-25 < size < 1e30 and norms.max() < 1e30 and (not metric.unit or norms.min() > 1e-25)):
             return None
         if metric.unit:

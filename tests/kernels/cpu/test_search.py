@@ -1,18 +1,20 @@
 """The tuned kernel where it prunes and filters: many groups, int8 codes, several tiles and threads."""
 
 from contextlib import closing
+from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from anymeans import kmeans
+from anymeans import KMeans, kmeans
 from anymeans._core.block import Block
 from anymeans._core.metrics import METRICS
 from anymeans._kernels.cpu import processor
 from anymeans._kernels.cpu.kernel import CpuKernel
 from anymeans._kernels.portable import PortableKernel
+from tests import oracle
 from tests.kernels import cases
 
 
@@ -60,6 +62,65 @@ def test_bounds_survive_tiny_moves_of_nearly_tied_centres(d, scale, offset, nudg
             np.testing.assert_array_equal(kernel.labels(), brute_force(X, centers, "euclidean"))
             moves = rng.normal(size=centers.shape) * (rng.random((len(centers), 1)) < 0.3)
             centers = centers + moves * 10.0 ** (scale + nudge)
+
+
+@settings(max_examples=60)
+@given(
+    kind=st.sampled_from(list(cases.KINDS)),
+    metric=st.sampled_from(list(METRICS)),
+    d=st.sampled_from([1, 2, 3, 9, 31]),
+    k=st.sampled_from([9, 17, 70, 400]),
+    moves=st.lists(
+        st.sampled_from([move for move in cases.MOVES if move != "shrink"]), min_size=2, max_size=6
+    ),
+    seed=st.integers(0, 1000),
+)
+def test_bounds_from_neighbours_survive_any_moves(kind, metric, d, k, moves, seed):
+    rng = np.random.default_rng(seed)
+    X = cases.KINDS[kind](rng, 700, d)
+    visited = [oracle.seen(X[rng.integers(len(X), size=k)], metric)]
+    with patch("anymeans._kernels.cpu.tracker._NEIGHBOURLY_ROWS", 1), tuned(X, metric) as kernel:
+        for move in ("nudge", *moves):
+            centers = visited[-1]
+            centers[oracle.blank(centers, metric), 0] = 1
+            kernel.assign(centers)
+            assert kernel._tracker.search.neighbourly
+            labels = kernel.labels()
+            np.testing.assert_array_equal(labels, oracle.labels(X, centers, metric))
+            means = [X[labels == j].mean(0) if j in labels else center for j, center in enumerate(centers)]
+            visited.append(cases.move(move, rng, X, visited, np.array(means)).copy())
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_long_descent_with_neighbours_is_exact_at_every_step(metric):
+    X, seen = cases.KINDS["heavy_tails"](np.random.default_rng(5), 5000, 3), []
+    X[::50] = 0
+    kmeans(
+        X,
+        30,
+        metric=metric,
+        kernel="tuned",
+        random_state=0,
+        callback=lambda s: seen.append((s.centers, s.labels)),
+    )
+    assert len(seen) > 10
+    for centers, labels in seen:
+        np.testing.assert_array_equal(labels, oracle.labels(X, centers, metric))
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(("dtype", "d"), [("f4", 3), ("f8", 20), ("f4", 150), ("f2", 9)])
+def test_both_kernels_give_the_same_score(metric, dtype, d):
+    rng = np.random.default_rng(6)
+    X, weights = rng.standard_t(3, (3001, d)).astype(dtype), rng.lognormal(0, 8, 3001)
+    X[5] = 0
+    model = KMeans(6, metric=metric, random_state=0, refine=False).fit(X[:200])
+    for given_weights in (None, weights):
+        scores = {
+            model.set_params(kernel=kernel, n_threads=threads).score(X, sample_weight=given_weights)
+            for kernel, threads in (("portable", 1), ("tuned", 1), ("tuned", 3))
+        }
+        assert len(scores) == 1
 
 
 @pytest.mark.filterwarnings("ignore::anymeans.ConvergenceWarning")

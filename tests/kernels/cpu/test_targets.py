@@ -10,10 +10,15 @@ AVX2 = "+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+popcnt,+lzcnt,+sse2,+sse3,+ssse3,+sse4
 
 
 def fits():
+    from contextlib import closing
+
     import numpy as np
 
-    from anymeans import kmeans
+    from anymeans import KMeans, kmeans
+    from anymeans._core.block import Block
+    from anymeans._core.metrics import METRICS
     from anymeans._kernels.cpu import processor
+    from anymeans._kernels.cpu.kernel import CpuKernel
 
     rng, same = np.random.default_rng(0), []
     for d, k, dtype, metric in (
@@ -21,10 +26,14 @@ def fits():
         (70, 60, "f4", "cosine"),
         (5, 7, "f4", "manhattan"),
     ):
-        X = rng.normal(size=(901, d)).astype(dtype)
+        X = rng.normal(size=(2901, d)).astype(dtype)
         options = {"metric": metric, "random_state": 0, "max_iter": 4, "refine": False}
         a, b = (kmeans(X, k, kernel=kernel, **options) for kernel in ("portable", "tuned"))
         same.append(a.history == b.history and bool((a.labels == b.labels).all()))
+    model = KMeans(k, random_state=0, refine=False).fit(X)
+    same.append(model.set_params(kernel="portable").score(X) == model.set_params(kernel="tuned").score(X))
+    with closing(CpuKernel(Block(X, METRICS["euclidean"]))) as kernel:
+        same.append(np.allclose(kernel.distances(X[:37], "f8"), np.linalg.norm(X[:, None] - X[:37], axis=2)))
     return processor.LANES, same
 
 
@@ -38,4 +47,4 @@ def test_narrower_processors_give_the_same_bits(cpu, features, lanes):
 
     if lanes == 8 and not get_host_cpu_features().get("avx2"):
         pytest.skip("this processor has no AVX2")
-    assert in_fresh_process(fits, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features) == [lanes, [True] * 3]
+    assert in_fresh_process(fits, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features) == [lanes, [True] * 5]

@@ -35,7 +35,9 @@ def own_costs(sweeper: Sweeper, centers: np.ndarray, labels: np.ndarray) -> np.n
     return job.out
 
 
-def _search_then(sequel: Entry, sweeper: Sweeper, centers: np.ndarray, size: int) -> tuple[Tracker, np.ndarray]:
+def _search_then(
+    sequel: Entry, sweeper: Sweeper, centers: np.ndarray, size: int
+) -> tuple[Tracker, np.ndarray]:
     tracker = Tracker(sweeper, tracked=False)
     job = _job(sweeper, centers, tracker.labels, size)
     tracker.search.sequel, tracker.search.sequel_job = sequel.address, job.address

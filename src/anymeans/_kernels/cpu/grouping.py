@@ -2,12 +2,9 @@
 
 import numpy as np
 
-from .encoding import code_at, encode
 from .jit import task
-from .limits import find_row_keys
+from .limits import probe
 from .panels import Panels
-from .processor import ROW_BIAS
-from .rows import read_rows
 from .scratch import Scratch
 from .structs import F32, Struct
 from .team import Team
@@ -24,11 +21,7 @@ class _Probes(Struct):
 
 @task
 def _probe(job: _Probes, scratch: Scratch, index: int) -> None:
-    codes = job.panels.codes
-    code = code_at(scratch.words, scratch.stats, codes.tile)
-    read_rows(codes.rows, index * job.stride, scratch.counting, 1, scratch.rows, scratch.blank)
-    encode(codes, scratch, 1, ROW_BIAS, code)
-    find_row_keys(job.panels, 0, job.panels.k, code, 0, job.keys + index * job.slots)
+    probe(job.panels, scratch, job.panels.codes.rows, index * job.stride, job.keys + index * job.slots)
 
 
 def shared_order(team: Team[Scratch], panels: Panels, size: int) -> np.ndarray:

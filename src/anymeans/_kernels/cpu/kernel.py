@@ -60,12 +60,14 @@ class CpuKernel(PortableKernel):
         if self._mirror or self._follows(centers):
             return self.assign(centers)
         self._tracker = self._sums = None
-        self._centers, (self._tracker, costs) = centers, nearest_costs(self._sweeper, centers)
-        block, by_cluster = self.block, partial(np.bincount, self._tracker.labels.astype(np.intp), minlength=len(centers))
+        self._tracker, costs = nearest_costs(self._sweeper, centers)
+        self._centers, block = centers, self.block
+        by_cluster = partial(np.bincount, self._tracker.labels.astype(np.intp), minlength=len(centers))
         if block.weights is not None:
             costs *= block.weights
         counts = by_cluster().astype(np.float64)
-        return Tally(None, counts if block.pull is None else by_cluster(block.pull), by_cluster(costs), counts, block.n)
+        pull = counts if block.pull is None else by_cluster(block.pull)
+        return Tally(None, pull, by_cluster(costs), counts, block.n)
 
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
         metric = self.block.metric
@@ -103,7 +105,7 @@ class CpuKernel(PortableKernel):
         if self._mirror and self.block.weights is not None:
             return super().medians()
         self._sweeper.codes.make_room(_WORKING_BYTES)
-        return cluster_medians(self.block, self._tracker.labels, len(self._centers))
+        return cluster_medians(self.block, self._tracker.labels, self._centers)
 
     def count(self, brackets: Brackets) -> Counts:
         return count_bins(self._sweeper, self._tracker.labels, brackets)

@@ -5,9 +5,12 @@ from typing import Any
 from numba import float32
 
 from .codes import FAR, FLOOR, ROUNDOFF, Code
+from .encoding import code_at, encode
 from .jit import call_address, inline
 from .panels import Panels
-from .processor import LANES
+from .processor import LANES, ROW_BIAS
+from .rows import Rows, read_rows
+from .scratch import Scratch
 from .structs import F32
 from .vectors import Vec, load, maximum, minimum, splat, sqrt
 
@@ -53,6 +56,16 @@ def ceiling(panels: Panels, keys: Vec, norm: Vec, error: Vec, group_error: Any, 
 def find_row_keys(panels: Panels, begin: int, end: int, code: Code, r: int, out: F32) -> None:
     words = code.words + r * panels.codes.width
     call_address(panels.row_keys, (panels, begin, end, words, code.scale + r, code.norm + r, out))
+
+
+@inline
+def probe(panels: Panels, scratch: Scratch, rows: Rows, row: int, out: F32) -> Code:
+    """Encode one of `rows` in the scratch, and write its key for every slot."""
+    code = code_at(scratch.words, scratch.stats, panels.codes.tile)
+    read_rows(rows, row, scratch.counting, 1, scratch.rows, scratch.blank)
+    encode(panels.codes, scratch, 1, ROW_BIAS, code)
+    find_row_keys(panels, 0, panels.k, code, 0, out)
+    return code
 
 
 @inline

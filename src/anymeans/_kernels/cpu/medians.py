@@ -1,6 +1,7 @@
 """Weighted medians by cluster: each column of each cluster is gathered, then narrowed down by quickselect."""
 
 import math
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -10,10 +11,10 @@ from ..._core.block import Block
 from ..._core.counting import TIE
 from ..cores import default_threads
 from .codes import SLACK
-from .jit import Entry, call_address, inline, task
+from .jit import call_address, inline, task
 from .rows import Rows
 from .structs import F64, I32, I64, U16, Struct, aligned
-from .team import Team
+from .team import Nothing, Team
 from .vectors import (
     at_address,
     bits,
@@ -29,8 +30,9 @@ from .vectors import (
     total,
 )
 
-_COLUMNS = 16  # gathered at a time, if there is room
-_AHEAD = 12  # rows
+_COLUMNS = 32  # gathered at a time, if there is room
+_AHEAD = 24  # rows
+_APART = 64  # unused counts between slabs, so that threads share no cache line
 
 
 class _Job(Struct):
@@ -40,7 +42,10 @@ class _Job(Struct):
     labels: I32
     members: I64  # the rows that have weight, by cluster
     edges: I64
-    out: F64
+    slab: int  # rows that one task sorts
+    places: I64  # for each slab and cluster: how many members each has, and then where the next one goes
+    placing: bool
+    out: F64  # the old centres, until they are replaced
 
 
 class _Buffers(Struct):
@@ -55,38 +60,46 @@ class _Buffers(Struct):
         self.weights = aligned(2 * longest * strip.weighted, np.float64, zeroed=False)
 
 
-def cluster_medians(block: Block, labels: np.ndarray, k: int) -> np.ndarray:
-    n, d, weighted = block.n, block.d, block.weights is not None
-    job = _Job(
-        strip=Rows(block.X[:, :1], "manhattan", block.weights), d=d, k=k, labels=labels, out=np.zeros((k, d))
-    )
-    job.members, job.edges = np.zeros(n + _AHEAD, np.int64), np.zeros(k + 2, np.int64)
-    _sort_members.call(job.address)
+def cluster_medians(block: Block, labels: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    n, (k, d), weighted = block.n, centers.shape, block.weights is not None
+    threads = block.threads or default_threads()
+    job = _Job(d=d, k=k, labels=labels, out=centers.astype(np.float64, order="C"))
+    job.strip = Rows(block.X[:, :1], "manhattan", block.weights)
+    longest = _sort_members(job, threads) + 24
 
-    longest = int(np.diff(job.edges[: k + 1]).max()) + 24
     room = (SLACK // 16 + n * (d // 8 + 1)) // longest  # in columns, for all the threads together
-    threads = max(1, min(block.threads or default_threads(), room // (1 + 2 * weighted)))
+    threads = max(1, min(threads, room // (1 + 2 * weighted)))
     width = max(1, min(_COLUMNS, d, room // threads - 2 * weighted))
     job.strip = Rows(block.X[:, :width], "manhattan", block.weights)
-    team = Team(threads, partial(_Buffers, job.strip, longest))
-    try:
+    with closing(Team(threads, partial(_Buffers, job.strip, longest))) as team:
         team.run(_strip_medians, job, k * -(-d // width), 4 * n * d + 500 * k * d)
-    finally:
-        team.close()
     return job.out
 
 
-@Entry
-def _sort_members(job: _Job) -> None:
-    rows = job.strip
-    for row in range(rows.n):
-        job.edges[job.labels[row] + 2] += not rows.weighted or rows.weights[row] > 0
-    for j in range(job.k):
-        job.edges[j + 2] += job.edges[j + 1]
-    for row in range(rows.n):
+def _sort_members(job: _Job, threads: int) -> int:
+    """A counting sort by cluster. Returns the size of the largest."""
+    n, k = job.strip.n, job.k
+    slabs = max(1, min(64, n // (256 * k)))
+    job.slab, job.places = -(-n // slabs), np.zeros((slabs, k + _APART), np.int64)
+    job.members = np.empty(n + _AHEAD, np.int64)
+    with closing(Team(threads, Nothing)) as team:
+        team.run(_place_members, job, slabs, n / 2)
+        counts = job.places[:, :k].T
+        ends = counts.cumsum().reshape(k, slabs)
+        counts[:] = ends - counts
+        job.edges, job.placing = np.append(0, ends[:, -1]), True
+        team.run(_place_members, job, slabs, n)
+    return int(np.diff(job.edges).max())
+
+
+@task
+def _place_members(job: _Job, _: Nothing, slab: int) -> None:
+    rows, places = job.strip, job.places + slab * (job.k + _APART)
+    for row in range(slab * job.slab, min((slab + 1) * job.slab, rows.n)):
         if not rows.weighted or rows.weights[row] > 0:
-            job.members[job.edges[job.labels[row] + 1]] = row
-            job.edges[job.labels[row] + 1] += 1
+            if job.placing:
+                job.members[places[job.labels[row]]] = row
+            places[job.labels[row]] += 1
 
 
 @task
@@ -110,38 +123,35 @@ def _strip_medians(job: _Job, buffers: _Buffers, index: int) -> None:
     for f in range(strip * rows.d - first, rows.d if count else 0):
         for i in range(count if rows.weighted else 0):
             buffers.weights[i] = buffers.weights[stride + i]
-        job.out[j * job.d + first + f] = _median(
-            buffers.columns + f * stride, buffers.weights, rows.weighted, count, weight
-        )
+        out, values = job.out + (j * job.d + first + f), buffers.columns + f * stride
+        out[0] = _median(values, buffers.weights, rows.weighted, count, weight, out[0])
 
 
 @inline
-def _median(values: F64, weights: F64, weighted: bool, count: int, weight: float) -> float:
-    """The midpoint of the values that halve the weight. Both arrays are used up."""
-    passed, ceiling, state = (
-        0.0,
-        math.inf,
-        0,
-    )  # the weight below all that are left, and the next value above them
+def _median(values: F64, weights: F64, weighted: bool, count: int, weight: float, pivot: float) -> float:
+    """The midpoint of the values that halve the weight. Both arrays are used up.
+
+    The first pivot need not be among the values. The last median is a good one, and often still right.
+    """
+    passed, ceiling = 0.0, math.inf  # the weight below all that are left, and the next value above them
+    state = 0
     while True:
         store(values + count, splat(math.inf, float64, 8))
-        state = (state * 1103515245 + 12345) & 0xFFFFFFFF  # no order of the rows keeps giving bad pivots
-        a, b, c = values[count >> 1], values[state * min(count, 2**30) >> 32], values[count - 1]
-        pivot = max(min(a, b), min(max(a, b), c))
         below = up_to = splat(0, float64, 8)
-        following = splat(ceiling, float64, 8)
+        following, present = splat(ceiling, float64, 8), 0
         for i in range(0, count, 8):
             value, share = load(values + i, 8), load(weights + i, 8) if weighted else splat(1, float64, 8)
             below += select(value < pivot, share, 0)
             up_to += select(value <= pivot, share, 0)
             following = minimum(following, select(value > pivot, value, math.inf))
+            present |= bits(value == pivot)
         lower, reached, higher = (
             total(below) > 0 and passed + total(below) >= weight * (0.5 - TIE),
             passed + total(up_to),
             least(following),
         )
         if lower:
-            ceiling = pivot
+            ceiling = pivot if present else higher
         elif reached > weight * (0.5 + TIE) or higher == math.inf:
             return pivot
         elif reached >= weight * (0.5 - TIE) or higher == ceiling:
@@ -158,3 +168,6 @@ def _median(values: F64, weights: F64, weighted: bool, count: int, weight: float
                 store(weights + kept, compress(load(weights + i, 8), stays))
             kept += count_bits(bits(stays))
         count = kept
+        state = (state * 1103515245 + 12345) & 0xFFFFFFFF  # no order of the rows keeps giving bad pivots
+        a, b, c = values[count >> 1], values[state * min(count, 2**30) >> 32], values[count - 1]
+        pivot = max(min(a, b), min(max(a, b), c))

@@ -16,7 +16,7 @@ from .jit import task
 from .processor import LANES
 from .strips import GAPS_AT_ONCE, MEETING, STRIP, strip_gaps
 from .structs import F64, I64, Struct, aligned
-from .team import Team
+from .team import Nothing, Team
 from .vectors import Vec, load, local, primitive, shuffle, splat, sqrt, store
 
 _STRIPS_A_TASK = 8
@@ -35,10 +35,6 @@ class Meeting(Struct):
     clusters: int
     forward: F64  # (clusters, lanes)
     backward: F64  # (tasks, n_others)
-
-
-class Nothing(Struct):
-    unused: int
 
 
 @primitive

@@ -14,6 +14,7 @@ from .encoding import open_tile
 from .jit import call_address, inline, routine, task
 from .keys import ROWS
 from .limits import ceiling, floor
+from .neighbours import Neighbours
 from .panels import GROW, SHRINK, Panels
 from .processor import LANES
 from .rows import read_batch
@@ -25,12 +26,14 @@ from .vectors import (
     at_address,
     bits,
     convert,
+    evens,
     iota,
     load,
     local,
     lowest_bit,
     maximum,
     minimum,
+    odds,
     offsets,
     prefetch,
     prefetch_span,
@@ -54,6 +57,8 @@ class Search(Struct):
     bounds: F32  # for each tile: the upper bounds, then each group's lower bounds
     moves: I32  # for each tile: old label * MOST_ROWS + row, for the rows that moved
     move_counts: I32
+    neighbourly: bool
+    neighbours: Neighbours
     barring: bool
     barred: I32  # for each row, a centre that it may not choose
     sequel: int  # the address of a task to run on each tile while its rows are still cached, or zero
@@ -81,7 +86,7 @@ def _search_tile(search: Search, scratch: Scratch, index: int) -> None:
     active = (
         _forget(panels, scratch, count, upper)
         if search.fresh
-        else _loosen(panels, scratch, count, labels, upper)
+        else _loosen(search, scratch, count, labels, upper)
     )
     if active:
         _pad(scratch.active, active)
@@ -116,24 +121,41 @@ def _forget(panels: Panels, scratch: Scratch, count: int, upper: F32) -> int:
 
 
 @routine
-def _loosen(panels: Panels, scratch: Scratch, count: int, labels: I32, upper: F32) -> int:
+def _loosen(search: Search, scratch: Scratch, count: int, labels: I32, upper: F32) -> int:
     """Widen the bounds by the centres' drift, and list as active the rows whose bounds then overlap."""
-    size, lowest, active = panels.codes.tile, scratch.floats, 0
+    panels, size, active = search.panels, search.codes.tile, 0
+    lowest, drifts = scratch.floats, scratch.floats + (size + STEP)
+    far, every = drifts + (size + STEP), drifts + 2 * (size + STEP)
+    following = upper + (panels.groups + 1) * size
+    for r in range(0, (count + STEP - 1) & -STEP, ROWS):
+        prefetch(labels + (size + r))
+        prefetch(following + 2 * r)
+        if not search.neighbourly:
+            store(
+                upper + r, (load(upper + r, ROWS) + take(panels.drift, offsets(labels + r, ROWS, 1))) * GROW
+            )
+            continue
+        records, at = view(search.neighbours.records, int64), offsets(labels + r, ROWS, 2)
+        moves, limits = view(take(records, at), float32), view(take(records + 1, at), float32)
+        bound = (load(upper + r, ROWS) + evens(moves)) * GROW
+        store(upper + r, bound)
+        store(drifts + r, odds(moves))
+        store(far + r, evens(limits) - bound)
+        store(every + r, odds(limits) - bound)
     for group in range(panels.groups):
         lower, drift = upper + (group + 1) * size, panels.group_drift[group]
         for r in range(0, count, STEP):
             bound = load(lower + r, STEP)
             if drift:
-                bound = (bound - drift) * SHRINK
+                loosened = bound - drift
+                if search.neighbourly:
+                    nearby = minimum(bound - load(drifts + r, STEP), load(far + r, STEP))
+                    loosened = maximum(maximum(nearby, load(every + r, STEP)), loosened)
+                bound = loosened * SHRINK
                 store(lower + r, bound)
             store(lowest + r, minimum(load(lowest + r, STEP), bound) if group else bound)
-    following = upper + (panels.groups + 1) * size
-    for r in range(0, count, ROWS):
-        prefetch(labels + (size + r))
-        prefetch(following + 2 * r)
-        bound = (load(upper + r, ROWS) + take(panels.drift, offsets(labels + r, ROWS, 1))) * GROW
-        store(upper + r, bound)
-        active = enlist(scratch, scratch.active, active, r, load(lowest + r, ROWS) <= bound)
+    for r in range(0, count, STEP):
+        active = enlist(scratch, scratch.active, active, r, load(lowest + r, STEP) <= load(upper + r, STEP))
     return active
 
 
@@ -319,7 +341,7 @@ def _reread(search: Search, scratch: Scratch, start: int, code: Code, listed: in
             r = int64(scratch.picks[first + i])
             barred = search.barred[start + r] if search.barring else -1
             if code.error[r] == BLANK:
-                labels[r], upper[r] = barred + 1, -math.inf
+                labels[r], upper[r] = barred + 1, math.nan  # which no bound overlaps
             else:
                 row = scratch.rows + i * rows.pitch
                 labels[r] = settle(search.panels, scratch, row, code, r, upper + r, labels[r], barred)

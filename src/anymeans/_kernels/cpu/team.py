@@ -33,6 +33,12 @@ _BETWEEN_SIGNALS = 0.02  # seconds
 _TASKS, _BUSY, _FUNCTION, _JOB, _CLOSED = 0, 8, 16, 17, 18
 
 
+class Nothing(Struct):
+    """The scratch of tasks that need none."""
+
+    unused: int
+
+
 class _Board(Struct):
     slots: I64
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from .grouping import shared_order
 from .keys import least_keys, row_keys
+from .neighbours import Neighbours
 from .panels import Panels, group_shape
 from .processor import LANES
 from .rows import Rows
@@ -17,6 +18,8 @@ from .sweeper import Sweeper
 
 _GROUP_WORDS = 64  # a group's dot products must outweigh the upkeep of its bounds
 _WORTH_GROUPING = 50_000  # words of codes
+# Neighbours pay where the columns are few enough for some centres to be near, and each has many rows.
+_NEIGHBOURLY_COLUMNS, _NEIGHBOURLY_ROWS = 32, 128
 _LARGEST_GROUP = 2**14  # leaves a key enough digits beside its index
 
 
@@ -49,6 +52,8 @@ class Tracker:
             search.moves, search.move_counts = np.empty_like(search.labels), np.zeros(codes.tiles, np.int32)
             search.fresh = True
         search.panels.pack(sweeper.team, centers)
+        if search.neighbourly and not search.fresh:
+            search.neighbours.survey(sweeper.team)
 
         runs, done = codes.share_out(len(centers)), 0
         cycles = sweeper.dense_cycles(len(centers)) if search.fresh else sweeper.last_cycles
@@ -72,8 +77,11 @@ class Tracker:
 
     def _regroup(self, centers: np.ndarray) -> None:
         search, codes, k = self.search, self._sweeper.codes, len(centers)
+        most = min(codes.rows.n // _NEIGHBOURLY_ROWS, _LARGEST_GROUP)
+        search.neighbourly = search.tracked and codes.rows.d < _NEIGHBOURLY_COLUMNS and 8 < k <= most
         # As many groups as pay for their bounds, and as there is memory for.
-        groups = -(-k // LANES) * (codes.width + 8) // (_GROUP_WORDS * (1 if search.tracked else 4))
+        words = _GROUP_WORDS * (1.5 if search.neighbourly else 1 if search.tracked else 4)
+        groups = int(-(-k // LANES) * (codes.width + 8) / words)
         if search.tracked:
             groups = min(groups, int(codes.room(0.7) / 4) - (codes.width if codes.kept else 0))
         size, groups = group_shape(k, max(1, -(-k // _LARGEST_GROUP), min(groups, MOST_GROUPS)))
@@ -83,7 +91,9 @@ class Tracker:
             order = shared_order(self._sweeper.team, old, size)
         if old is not None and old.groups != groups:
             self.forget()
-        search.panels = old = None
+        search.panels = search.neighbours = old = None
         search.panels = Panels(codes, Rows(centers, codes.block.metric.name), groups, order)
         search.panels.least_keys = least_keys(codes.kind, second=True, barring=search.barring).address
         search.panels.row_keys = row_keys(codes.kind).address
+        if search.neighbourly:
+            search.neighbours = Neighbours(search.panels)
