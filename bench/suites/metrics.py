@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from bench.libraries import ITERATIONS, same_work
+from bench.libraries import ITERATIONS, measure_fit, same_work
 from bench.measure import cost, isolated, timed
 from bench.report import Table
 from bench.workloads import WORKLOADS, start
 
 MINUTES_IN_SCIPY = ("descriptors", "embeddings", "images-many")
+UNIT = "anymeans euclidean on unit rows"
 
 
 def k_medians(X, centers):
@@ -36,14 +37,23 @@ def manhattan(workload, library):
     return row | {"cost": cost(X, centers, labels, "manhattan"), "iterations": iterations}
 
 
+def on_unit_rows(workload):
+    """The problem that cosine solves, which is often harder than the Euclidean one on the rows as given."""
+    X, k = workload.load()
+    lengths = np.linalg.norm(X, axis=1, keepdims=True)
+    X = (X / np.where(lengths, lengths, 1))[lengths[:, 0] > 0]
+    return measure_fit("anymeans", X, k, start(X, k))
+
+
 def run(options):
     table = Table("Cosine")
     for workload in options.workloads():
         for name in options.pick(["anymeans euclidean", "anymeans cosine"]):
             table.add(workload.name, name, isolated(same_work, workload, "anymeans", metric=name.split()[1]))
-    table.target(
-        "cosine time / Euclidean", table.ratios("anymeans cosine", "anymeans euclidean"), at_most=1.3
-    )
+        for name in options.pick([UNIT]):
+            table.add(workload.name, name, isolated(on_unit_rows, workload))
+    for name in ("anymeans euclidean", UNIT):
+        table.target(f"cosine time / {name[9:]}", table.ratios("anymeans cosine", name), at_most=1.3)
     yield table
 
     table = Table("Manhattan")

@@ -14,6 +14,9 @@ CALLS = {
     RESTARTS: {"n_init": 10},
 }
 
+# Here one fit's cost varies by percents from seed to seed, and fits are quick.
+MORE_SEEDS = {"points": 20, "images-few": 4}
+
 
 def run(options):
     seeds = options.seeds or (1 if options.quick else 3)
@@ -21,7 +24,8 @@ def run(options):
     for workload in options.workloads():
         for name in options.pick(CALLS):
             if name != RESTARTS or options.slow:
-                count = 1 if name == RESTARTS else seeds
+                more = 1 if options.quick else MORE_SEEDS.get(workload.name, 1)
+                count = 1 if name == RESTARTS else seeds * more
                 table.add(
                     workload.name, name, isolated(seeded_fit, workload, name.split()[0], count, **CALLS[name])
                 )

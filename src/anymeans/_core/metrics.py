@@ -50,6 +50,11 @@ class Metric:
         return tally.sums / weights[:, None]
 
 
+def unit_limit(largest: Any) -> float:
+    """The squared norm past which a row is first rescaled, given its type's largest value."""
+    return 2.0 ** (math.frexp(largest)[1] * 5 // 8)
+
+
 class Cosine(Metric):
     name = "cosine"
     unit = True
@@ -57,7 +62,7 @@ class Cosine(Metric):
 
     def view(self, rows: Array) -> Array:
         xp = namespace(rows)
-        limit = 2.0 ** (math.frexp(xp.finfo(rows.dtype).max)[1] * 5 // 8)
+        limit = unit_limit(xp.finfo(rows.dtype).max)
         with np.errstate(all="ignore"):
             squares = xp.sum(rows * rows, axis=-1, keepdims=True)
             if xp.any((squares > limit) | (squares < 1 / limit)):

@@ -78,7 +78,7 @@ class CpuKernel(PortableKernel):
         return self._means.find(self._sweeper.team, centers, tally)
 
     def labels(self) -> Array:
-        return self._tracker.labels.copy()
+        return self._tracker.copy_labels()
 
     def predict(self, centers: Array) -> Array:
         tracker = Tracker(self._sweeper, tracked=False)

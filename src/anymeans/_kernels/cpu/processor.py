@@ -25,6 +25,7 @@ else:
 
 _IS_X86 = cpu_target.target_context.codegen().magic_tuple()[0].startswith("x86")
 SPINS = 8000 if _IS_X86 else 200_000  # calls of `relax` in about a tenth of a millisecond
+HAS_FMA = "fma" in _FEATURES or NAME == "NEON"
 HAS_INT8 = bool(_QUADS)
 # Words of a row that one load spreads over the lanes. Two halve the loads, but need 16 registers for sums.
 INT8_SPAN = 1 if NAME == "AVX2" else 2

@@ -9,7 +9,9 @@ import numpy as np
 from numba import float32, float64, from_dtype, int64, uint32
 
 from ..._core.block import BFLOAT16
+from ..._core.metrics import unit_limit
 from .jit import Entry, call_address, inline, renamed, routine
+from .processor import HAS_FMA
 from .structs import F64, I32, U8, U16, Struct, address_of
 from .vectors import (
     Vec,
@@ -21,9 +23,11 @@ from .vectors import (
     load_apart,
     load_first,
     local,
+    multiply_add,
     prefetch,
     prefetch_span,
     select,
+    splat,
     store,
     swap_bytes,
     total,
@@ -32,7 +36,7 @@ from .vectors import (
 
 # After a row's values, a buffer has room for: its squared norm, its pull, its weight if blank, and a one.
 SQUARE, PULL, IDLE, ONE = range(4)
-_UNIT_LIMIT = 2.0**640  # as in `Cosine.view`
+_UNIT_LIMIT = unit_limit(np.finfo(np.float64).max)
 
 
 class Rows(Struct):
@@ -47,6 +51,7 @@ class Rows(Struct):
     pitch: int  # values from one row of a buffer to the next
     batch: int  # rows in a buffer
     unit: bool
+    multiplies: bool  # rather than divides, to normalise
     manhattan: bool
     weighted: bool
     weights: F64
@@ -77,6 +82,7 @@ class Rows(Struct):
         self.row_bytes = self.d * array.itemsize * (self.d == 1 or self.column_stride == array.itemsize)
         in_place = self.row_bytes and not self.unit and self.row_stride % array.itemsize == 0
         self.plain = array.itemsize if in_place and array.dtype in (np.float32, np.float64) else 0
+        self.multiplies = HAS_FMA and self.unit and self.d > 16 and array.itemsize <= 4
         self.reader = _reader(array.dtype).address
 
 
@@ -237,8 +243,16 @@ def normalise(rows: Rows, row: F64) -> bool:
     if squares == 0:
         return False
     norm = math.sqrt(squares)
-    for f in range(0, d, 8):
-        store(row + f, load(row + f, 8) / norm)
+    if rows.multiplies:
+        # This gives the very bits of a division, barring underflow (Brisebarre, Muller and Raina 2004).
+        inverse, back = splat(1 / norm, float64, 8), splat(-norm, float64, 8)
+        for f in range(0, d, 8):
+            values = load(row + f, 8)
+            guess = values * inverse
+            store(row + f, multiply_add(multiply_add(guess, back, values), inverse, guess))
+    else:
+        for f in range(0, d, 8):
+            store(row + f, load(row + f, 8) / norm)
     return True
 
 

@@ -6,21 +6,36 @@ from typing import Any
 import numpy as np
 
 from .grouping import shared_order
+from .jit import task
 from .keys import least_keys, row_keys
 from .neighbours import Neighbours
 from .panels import Panels, group_shape
 from .processor import LANES
 from .rows import Rows
-from .scratch import MOST_GROUPS
+from .scratch import MOST_GROUPS, STEP, Scratch
 from .search import Search, search_tiles
-from .structs import aligned
+from .structs import I32, Struct, aligned
 from .sweeper import Sweeper
+from .vectors import load, store_first
 
 _GROUP_WORDS = 64  # a group's dot products must outweigh the upkeep of its bounds
 _WORTH_GROUPING = 50_000  # words of codes
 # Neighbours pay where the columns are few enough for some centres to be near, and each has many rows.
 _NEIGHBOURLY_COLUMNS, _NEIGHBOURLY_ROWS = 32, 128
+_COPIED = 2**16  # labels a task
 _LARGEST_GROUP = 2**14  # leaves a key enough digits beside its index
+
+
+class _Copy(Struct):
+    labels: I32
+    n: int
+    out: I32
+
+
+@task
+def _copy(job: _Copy, _: Scratch, index: int) -> None:
+    for row in range(index * _COPIED, min((index + 1) * _COPIED, job.n), STEP):
+        store_first(job.out + row, load(job.labels + row, STEP), min(STEP, job.n - row))
 
 
 class Tracker:
@@ -70,6 +85,12 @@ class Tracker:
         stale = not search.panels.grouped or (2 * changed > codes.rows.n and not search.fresh)
         self._scattered = stale and codes.rows.n * (codes.width + 8) > _WORTH_GROUPING
         return changed
+
+    def copy_labels(self) -> np.ndarray:
+        """On all threads, since first touching the memory takes as long as a late iteration."""
+        job = _Copy(labels=self.labels, n=len(self.labels), out=np.empty_like(self.labels))
+        self._sweeper.team.run(_copy, job, -(-job.n // _COPIED), job.n)
+        return job.out
 
     def forget(self) -> None:
         """Let go of all but the labels. The next search starts afresh."""
