@@ -4,6 +4,8 @@ Each sum is a pair of float64 values, the second holding what the first lost to 
 nearly all data, so the result is the portable ledger's, bit for bit, whatever came before.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 from numba import float64, int64
 
@@ -20,6 +22,7 @@ from .vectors import bits, load, prefetch, prefetch_span, splat, store
 # The sums are rebuilt once one falls this far below its peak, as when an outlier leaves.
 _FADED = 2.0**-45
 _CLUSTERS_A_TASK = 16
+Part: TypeAlias = tuple[int, int]  # a range of clusters
 
 
 class Ledger(Struct):
@@ -32,7 +35,7 @@ class Ledger(Struct):
     # Tasks never share a sum: each has a slab of the rows, and the clusters in one part.
     slabs: int
     slab_tiles: int
-    parts: int  # a power of two
+    parts: int
     width: int
     table: F64  # (slabs, k, 2, width)
     direct: F64  # (slabs, k, 2, 8): weighted gaps
@@ -61,7 +64,7 @@ class Ledger(Struct):
             self.slabs if run * codes.run >= codes.tiles else run * codes.run // self.slab_tiles
             for run in (start, stop)
         )
-        self.parts = 1 << (team.size - 1).bit_length()
+        self.parts = team.size
         cycles = (last - first) * self.slab_tiles * self.tile * (2 * self.rows.d + 40)
         team.run(_move_rows, self, last * self.parts, cycles, first * self.parts)
 
@@ -90,7 +93,7 @@ class Ledger(Struct):
     def _over_slabs(self, team: Team[Scratch], entry: Entry, visits: int) -> None:
         cycles = visits * (2 * self.rows.d + 40)
         hands = team.hands(cycles)
-        self.parts = 1 << ((hands - 1) // self.slabs).bit_length()
+        self.parts = -(-hands // self.slabs)
         team.run(entry, self, self.slabs * self.parts, cycles)
 
     def _over_clusters(self, team: Team[Scratch], entry: Entry, width: int) -> None:
@@ -111,17 +114,24 @@ def _add(ledger: Ledger, scratch: Scratch, pair: F64, values: F64, sign: float, 
 
 
 @inline
-def _clear(ledger: Ledger, table: F64, width: int, part: int) -> None:
-    for j in range(part, ledger.k, ledger.parts):
+def _clear(ledger: Ledger, table: F64, width: int, part: Part) -> None:
+    for j in range(part[0], part[1]):
         for f in range(0, 2 * width, 8):
             store(table + (2 * j * width + f), splat(0, float64, 8))
 
 
 @inline
-def _slab_of(ledger: Ledger, index: int) -> tuple[int, int, int, int]:
+def _holds(part: Part, j: int) -> bool:
+    return (part[0] <= j) & (j < part[1])
+
+
+@inline
+def _slab_of(ledger: Ledger, index: int) -> tuple[int, Part, int, int]:
     """A task's slab and part, and its range of rows."""
     slab, span = index // ledger.parts, ledger.slab_tiles * ledger.tile
-    return slab, index % ledger.parts, slab * span, min((slab + 1) * span, ledger.rows.n)
+    first = index % ledger.parts * ledger.k
+    part = first // ledger.parts, (first + ledger.k) // ledger.parts
+    return slab, part, slab * span, min((slab + 1) * span, ledger.rows.n)
 
 
 @inline
@@ -133,7 +143,7 @@ def _pull(rows: Rows, scratch: Scratch, row: int, i: int) -> tuple[float, float]
 
 @task
 def _move_rows(ledger: Ledger, scratch: Scratch, index: int) -> None:
-    width, size, mask = ledger.width, ledger.tile, ledger.parts - 1
+    width, size = ledger.width, ledger.tile
     slab, part, begin, end = _slab_of(ledger, index)
     table, picks, olds = ledger.table + slab * ledger.k * 2 * width, scratch.picks, scratch.keys
     if ledger.fresh:
@@ -146,16 +156,16 @@ def _move_rows(ledger: Ledger, scratch: Scratch, index: int) -> None:
         for i in range(count):
             move = i - MOST_ROWS if ledger.fresh else ledger.search.moves[start + i]
             row, old = start + (move & (MOST_ROWS - 1)), move // MOST_ROWS
-            picks[listed], olds[listed] = row - base, old if old & mask == part else -1
+            picks[listed], olds[listed] = row - base, old if _holds(part, old) else -1
             prefetch(ledger.search.labels + row)
-            listed += mask == 0 or (ledger.search.labels[row] & mask == part) | (olds[listed] >= 0)
+            listed += ledger.parts == 1 or _holds(part, ledger.search.labels[row]) | (olds[listed] >= 0)
         if listed >= size // 2 or start + size >= end or start + 2 * size - base > 2**16:
             _move_listed(ledger, scratch, table, part, base, listed)
             base, listed = start + size, 0
 
 
 @inline
-def _move_listed(ledger: Ledger, scratch: Scratch, table: F64, part: int, start: int, listed: int) -> None:
+def _move_listed(ledger: Ledger, scratch: Scratch, table: F64, part: Part, start: int, listed: int) -> None:
     rows, width = ledger.rows, ledger.width
     for first in range(0, listed, rows.batch):
         batch = read_batch(rows, start, scratch.picks, first, listed, scratch.values, scratch.blank)
@@ -171,7 +181,7 @@ def _move_listed(ledger: Ledger, scratch: Scratch, table: F64, part: int, start:
             extra[SQUARE], extra[PULL], extra[IDLE], extra[ONE] = square * pull, pull, idle, 1.0
         for i in range(batch):
             values, new = scratch.values + i * rows.pitch, ledger.search.labels[start + picks[i]]
-            if new & (ledger.parts - 1) == part:
+            if _holds(part, new):
                 _add(ledger, scratch, table + 2 * new * width, values, 1.0, width)
             if olds[i] >= 0:
                 _add(ledger, scratch, table + 2 * olds[i] * width, values, -1.0, width)
@@ -223,7 +233,7 @@ def _cost(rows: Rows, gaps: float, idle: float) -> float:
 
 @task
 def _add_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
-    rows, mask = ledger.rows, ledger.parts - 1
+    rows = ledger.rows
     slab, part, begin, end = _slab_of(ledger, index)
     table = ledger.direct + slab * ledger.k * 16
     _clear(ledger, table, 8, part)
@@ -231,7 +241,7 @@ def _add_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
         labels, listed = ledger.search.labels + start, 0
         for r in range(min(ledger.tile, end - start)):
             scratch.picks[listed] = r
-            listed += int64(ledger.flags[labels[r]]) & (labels[r] & mask == part)
+            listed += int64(ledger.flags[labels[r]]) & _holds(part, labels[r])
         for first in range(0, listed, rows.batch):
             batch = read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
             picks = scratch.picks + first

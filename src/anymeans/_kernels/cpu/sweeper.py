@@ -70,7 +70,7 @@ class Sweeper:
         for start in range(first, stop, step):
             end = min(start + step, stop)
             with self.reading(lambda start=start: max(start, team.next_task) / tasks):  # type: ignore[misc]
-                team.run(entry, job, end, cycles * (end - start) / tasks, start)
+                team.run(entry, job, end, cycles * (end - start) / tasks, start, ordered=True)
             if behind is not None:
                 behind(start if start > first else 0, end)
 

@@ -29,8 +29,10 @@ _FIRST_STINT = 2_000_000
 _FEW_TASKS = 8  # over soon enough for Ctrl-C, even if the estimate is far out
 _BETWEEN_SIGNALS = 0.02  # seconds
 
-# The board's slots: (last task + 1) << 32 | next task; tasks in hand; what to call; whether to go home.
-_TASKS, _BUSY, _FUNCTION, _JOB, _CLOSED = 0, 8, 16, 17, 18
+# The board's slots: tasks in hand; what to call; whether to go home; the number of queues; and the queues,
+# a cache line apart, each as (last task + 1) << 32 | next task.
+_BUSY, _FUNCTION, _JOB, _CLOSED, _QUEUES, _TASKS = 0, 8, 9, 10, 11, 16
+_LINE, _MOST_QUEUES = 8, 64
 
 
 class Nothing(Struct):
@@ -49,7 +51,7 @@ class Team(Generic[S]):
     def __init__(self, threads: int | None, make_scratch: Callable[[], S]) -> None:
         self._threads, self._make_scratch = threads, make_scratch
         self.scratches: list[S] = []
-        self._board = _Board(slots=aligned(24, np.int64))
+        self._board = _Board(slots=aligned(_TASKS + _LINE * _MOST_QUEUES, np.int64))
         self._helpers: list[tuple[threading.Thread, threading.Lock]] = []
         weakref.finalize(self, _dismiss, self._board, self._helpers)
 
@@ -59,15 +61,20 @@ class Team(Generic[S]):
 
     @property
     def next_task(self) -> int:
-        """For another thread to watch the progress of `run`. Zero between runs."""
+        """For another thread to watch the progress of an `ordered` run. Zero between runs."""
         return int(self._board.slots[_TASKS]) & 0xFFFFFFFF
 
     def hands(self, cycles: float) -> int:
         """How many threads this much work would get."""
         return 1 if cycles < _WORTH_A_THREAD else min(self.size, 1 + int(cycles // _WORTH_A_THREAD))
 
-    def run(self, entry: Entry, job: Struct, count: int, cycles: float, first: int = 0) -> None:
-        """Run tasks `first` to `count`, taken in order. `cycles` is a rough cost for all of them together."""
+    def run(
+        self, entry: Entry, job: Struct, count: int, cycles: float, first: int = 0, *, ordered: bool = False
+    ) -> None:
+        """Run tasks `first` to `count`. `cycles` is a rough cost for all of them together.
+
+        Unless they are `ordered`, each thread starts on a share of its own, which it then finds in its cache.
+        """
         if cycles < _WORTH_A_THREAD and self.scratches and count - first < _FEW_TASKS:
             _alone.call(entry.address, job.address, self.scratches[0].address, first, count)
             return
@@ -75,29 +82,29 @@ class Team(Generic[S]):
         hands = max(1, min(self.hands(cycles), count - first))
         while len(self.scratches) < hands:
             self._hire()
-        scratch, tasks = self.scratches[0].address, count << 32 | first
+        scratch, queues = self.scratches[0].address, 1 if ordered else min(hands, _MOST_QUEUES)
         quota = 1 + int((count - first) * _FIRST_STINT // (cycles + 1))
         try:
-            lead(board.address, scratch, function, job.address, tasks, 0)
+            _post.call(board.address, function, job.address, first, count, queues)
             for _, bell in self._helpers[: hands - 1]:
                 _ring(bell)
             began = time.perf_counter()
-            while lead(board.address, scratch, 0, 0, 0, quota):
+            while lead(board.address, scratch, quota):
                 # The estimate can be far out, so go by the clock. It changes who runs a task, not its result.
                 before, began = began, time.perf_counter()
                 quota = 1 + int(quota * min(8, _BETWEEN_SIGNALS / (began - before + 1e-9)))
         finally:
             # Whatever happened, no helper may still be writing when the caller moves on.
-            board.slots[_TASKS] = 0
+            board.slots[_TASKS : _TASKS + _LINE * queues : _LINE] = 0
             while board.slots[_BUSY]:
                 time.sleep(2e-5)
-                lead(board.address, scratch, 0, 0, 0, 1)
+                lead(board.address, scratch, 1)
 
     def _hire(self) -> None:
         scratch = self._make_scratch()
         if self.scratches:
             bell = threading.Lock()
-            arguments = (_serve.call, self._board, scratch, bell)
+            arguments = (_serve.call, self._board, len(self.scratches), scratch, bell)
             helper = threading.Thread(target=_help, args=arguments, name="anymeans", daemon=True)
             self._board.slots[_CLOSED] = 0
             self._helpers.append((helper, bell))
@@ -116,9 +123,11 @@ def _ring(bell: threading.Lock) -> None:
         bell.release()
 
 
-def _help(serve: Callable[..., None], board: _Board, scratch: Struct, bell: threading.Lock) -> None:
+def _help(
+    serve: Callable[..., None], board: _Board, number: int, scratch: Struct, bell: threading.Lock
+) -> None:
     while bell.acquire() and not board.slots[_CLOSED]:
-        serve(board.address, scratch.address)
+        serve(board.address, number, scratch.address)
 
 
 def _dismiss(board: _Board, helpers: list[tuple[threading.Thread, threading.Lock]]) -> list[threading.Thread]:
@@ -146,18 +155,21 @@ def _swap_if(slot: Any, old: Any, new: Any) -> Any:
 
 
 @inline
-def _take_task(slots: I64, scratch: int) -> bool:
-    """Try to run one task. False if none is left."""
-    tasks = _read(slots + _TASKS)
-    index = tasks & 0xFFFFFFFF
-    if index >= tasks >> 32:
-        return False
-    _add(slots + _BUSY, 1)
-    if _swap_if(slots + _TASKS, tasks, tasks + 1):
-        job = at_address(_read(slots + _JOB))
-        call_address(_read(slots + _FUNCTION), (job, at_address(scratch), index))
-    _add(slots + _BUSY, -1)
-    return True
+def _take_task(slots: I64, number: int, scratch: int) -> bool:
+    """Try to run the first task in this thread's queue, or the last in another's. False if there is none."""
+    queues = _read(slots + _QUEUES)
+    for step in range(queues):
+        queue = slots + (_TASKS + _LINE * ((number + step) % queues))
+        tasks = _read(queue)
+        first, stop = tasks & 0xFFFFFFFF, tasks >> 32
+        if first < stop:
+            _add(slots + _BUSY, 1)
+            if _swap_if(queue, tasks, tasks - (1 << 32) if step else tasks + 1):
+                job, index = at_address(_read(slots + _JOB)), stop - 1 if step else first
+                call_address(_read(slots + _FUNCTION), (job, at_address(scratch), index))
+            _add(slots + _BUSY, -1)
+            return True
+    return False
 
 
 @Entry
@@ -167,22 +179,28 @@ def _alone(function: int, job: int, scratch: int, first: int, count: int) -> Non
 
 
 @Entry
-def _serve(board: _Board, scratch: int) -> None:
+def _serve(board: _Board, number: int, scratch: int) -> None:
     idle = 0
     while idle < SPINS and not _read(board.slots + _CLOSED):
-        idle = 0 if _take_task(board.slots, scratch) else idle + 1
+        idle = 0 if _take_task(board.slots, number, scratch) else idle + 1
         relax()
 
 
 @Entry
-def _lead(board: _Board, scratch: int, function: int, job: int, tasks: int, quota: int) -> bool:
-    """Post a job if given one, and run up to `quota` tasks. True if there may be more."""
+def _post(board: _Board, function: int, job: int, first: int, count: int, queues: int) -> None:
     slots = board.slots
-    if function:
-        slots[_FUNCTION], slots[_JOB] = function, job
-        _add(slots + _TASKS, tasks)
+    slots[_FUNCTION], slots[_JOB], slots[_QUEUES] = function, job, queues
+    for i in range(queues):
+        begin, stop = first + (count - first) * i // queues, first + (count - first) * (i + 1) // queues
+        _add(slots + (_TASKS + _LINE * i), stop << 32 | begin)
+
+
+@Entry
+def _lead(board: _Board, scratch: int, quota: int) -> bool:
+    """Run up to `quota` tasks. True if there may be more."""
+    slots = board.slots
     for _ in range(quota):
-        if not _take_task(slots, scratch):
+        if not _take_task(slots, 0, scratch):
             for _ in range(4 * SPINS):
                 if not _read(slots + _BUSY):
                     break
