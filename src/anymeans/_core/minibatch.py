@@ -16,7 +16,7 @@ from .arrays import Array, to_host, with_rows
 from .contract import Kernel, Source, Tally
 from .fit import Plan, fit
 from .lloyd import Record, Step, Watcher, descend
-from .picking import random_rows, top_rows, uniforms
+from .picking import costly_rows, random_rows
 from .stopping import Stopping
 from .update import update
 
@@ -104,6 +104,7 @@ def _absorb(
     """The running tally once `batch` is added to it, and the memory to match."""
     home, tally, k = batch.home, batch.assign(centers), len(memory.counts)
     counts, unchecked = memory.counts + to_host(tally.weights), memory.unchecked + batch.n
+    cost = float(to_host(tally.costs).sum())
     unreached = counts == 0  # these stay where they are
     weights = counts + unreached
     sums = centers * home.put(memory.counts + unreached)[:, None]
@@ -111,22 +112,15 @@ def _absorb(
     if unchecked >= 10 * k:
         unchecked, weak = 0, counts < min(starved, 1) * counts.max()
         if wanted := min(int(weak.sum()), batch.n // 2):
-            rows = top_rows(batch, wanted, _bids, int(rng.integers(2**63))).rows
+            rows = costly_rows(batch, wanted, cost, rng)
             moved = np.argsort(counts, kind="stable")[: len(rows)]
             # Counted as no weaker than the rest, they are given time to settle.
             counts[moved] = weights[moved] = counts[~weak].min()
             if len(rows):
                 sums = with_rows(sums, moved, batch.rows(rows) * home.put(weights[moved])[:, None])
     # The update holds still a cluster that costs nothing, but one batch says too little about a cluster.
-    costs = home.full(k, float(to_host(tally.costs).sum()) / k)
+    costs = home.full(k, cost / k)
     return Tally(sums, home.put(weights), costs, tally.counts, batch.n), Memory(counts, unchecked)
-
-
-def _bids(kernel: Kernel, seed: int) -> Array:
-    """Scores whose highest are a draw by cost, as k-means++ would make."""
-    pull, xp = kernel.block.pull, kernel.block.place.xp
-    bids = kernel.costs() / (1e-6 - xp.log1p(-0.999999 * uniforms(kernel, seed)))
-    return bids if pull is None else bids * pull
 
 
 class _Stream:

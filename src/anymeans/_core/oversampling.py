@@ -4,9 +4,9 @@ from itertools import count
 
 import numpy as np
 
-from .arrays import Array, to_host
-from .contract import Kernel, Source
-from .picking import random_rows, top_rows, uniforms
+from .arrays import to_host
+from .contract import Source
+from .picking import costly_rows, random_rows
 
 _ROUNDS = 4
 # Reading the rows costs about as much as comparing them with this many candidates.
@@ -29,26 +29,8 @@ def weighted_candidates(source: Source, k: int, rng: np.random.Generator) -> tup
         rows, weights = rows[weights > 0], weights[weights > 0]
         if rounds >= _ROUNDS and len(rows) >= k:
             break
-        drawn = top_rows(source, max(k, _FEWEST_DRAWS), _priority, int(rng.integers(2**63)), noise).rows
+        drawn = costly_rows(source, max(k, _FEWEST_DRAWS), float(to_host(tally.costs).sum()), rng, noise)
         if not len(np.setdiff1d(drawn, rows)):
             break
         rows = np.union1d(rows, drawn)
     return rows, weights
-
-
-def _priority(kernel: Kernel, seed: int, noise: float) -> Array:
-    """Scores whose highest are a sample by weighted cost (Duffield, Lund and Thorup 2007).
-
-    Unlike the paper's coin tosses this needs no total, whose rounding would depend on the blocks.
-    """
-    block, xp = kernel.block, kernel.block.place.xp
-    scores = uniforms(kernel, seed)
-    scores += 2.0**-26  # keeps the quotient finite
-    scores **= -1
-    costs = kernel.costs()
-    scores *= costs
-    if noise:
-        scores *= xp.astype(costs > noise, scores.dtype)
-    if block.pull is not None:
-        scores *= block.pull
-    return scores

@@ -32,6 +32,16 @@ def random_rows(source: Source, count: int, rng: np.random.Generator, *, weighte
     return top_rows(source, count, _lottery, seed, weighted).rows
 
 
+def costly_rows(
+    source: Source, count: int, total: float, rng: np.random.Generator, noise: float = 0
+) -> np.ndarray:
+    """Up to `count` different rows, drawn by their weighted cost in the last assignment, which cost `total`.
+
+    This is priority sampling (Duffield, Lund and Thorup 2007). No row that costs `noise` or less is drawn.
+    """
+    return top_rows(source, count, _priority, total or 1.0, int(rng.integers(2**63)), noise).rows
+
+
 def box_points(source: Source, count: int, rng: np.random.Generator) -> Array:
     """Points drawn evenly from the bounding box of the rows that pull."""
     lows, highs = zip(*source.map(_extent), strict=True)
@@ -68,6 +78,18 @@ def _lottery(kernel: Kernel, seed: int, weighted: bool) -> Array:
         return share / (1e-30 - xp.log1p(-0.999999 * uniforms(kernel, seed, span)))
 
     return gathered(kernel.block.n, ((span, scores(span)) for span in kernel.block.spans(1)))
+
+
+def _priority(kernel: Kernel, total: float, seed: int, noise: float) -> Array:
+    block, costs, xp = kernel.block, kernel.costs(), kernel.block.place.xp
+
+    def scores(span: slice) -> Array:
+        own = costs[span] * xp.astype(costs[span] > noise, costs.dtype) if noise else costs[span]
+        # As shares they fit a float32, which hides the last digits, in which kernels differ.
+        shares = (own if block.pull is None else own * block.pull[span]) / total
+        return xp.astype(shares / (uniforms(kernel, seed, span) + 1e-12), xp.float32)
+
+    return gathered(block.n, ((span, scores(span)) for span in block.spans(1)))
 
 
 def _top_of_block(kernel: Kernel, count: int, score: Callable[..., Array], *args: Any) -> Picks:

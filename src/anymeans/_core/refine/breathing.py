@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..arrays import Array, gathered, joined, spans, to_host
-from ..contract import Kernel, Source
+from ..arrays import Array, joined, spans, to_host
+from ..contract import Source
 from ..lloyd import Descent
-from ..picking import top_rows, uniforms
+from ..picking import costly_rows
 from .prices import gaps_between, ranking
 
 _PATIENT_ROUNDS = 3  # rounds of merging in which no cluster merges twice
@@ -29,18 +29,8 @@ def twins(source: Source, now: Descent, count: int, blur: float, rng: np.random.
 def strays(source: Source, now: Descent, count: int, rng: np.random.Generator) -> Array:
     """Rows drawn roughly in proportion to their cost, which reach groups too small for a split to find."""
     source.assign(now.centers)
-    rows = top_rows(source, count, _priority, now.cost, int(rng.integers(2**63))).rows
+    rows = costly_rows(source, count, now.cost, rng)
     return source.metric.project(source.rows(rows), source.dtype) if len(rows) else now.centers[:0, :]
-
-
-def _priority(kernel: Kernel, total: float, seed: int) -> Array:
-    block, costs, xp = kernel.block, kernel.costs(), kernel.block.place.xp
-
-    def scores(span: slice) -> Array:
-        shares = (costs[span] if block.pull is None else costs[span] * block.pull[span]) / total
-        return xp.astype(shares / (uniforms(kernel, seed, span) + 1e-12), xp.float32)
-
-    return gathered(block.n, ((span, scores(span)) for span in block.spans(1)))
 
 
 def merged(source: Source, grown: Descent, k: int, blur: float, rng: np.random.Generator) -> Array:
