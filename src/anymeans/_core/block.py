@@ -65,7 +65,9 @@ class Block:
             return (
                 self.X[index, ...] if isinstance(index, slice) else self.place.xp.take(self.X, index, axis=0)
             )
-        rows = self.X[index]  # `take` would copy the whole of an array that is not contiguous
+        # `take` is several times as quick on short rows, but would copy the whole of an awkward array.
+        plain = isinstance(index, np.ndarray) and self.X.flags.c_contiguous and self.X.flags.aligned
+        rows = self.X.take(index, axis=0) if plain else self.X[index]
         return (rows["bfloat16"].astype(np.uint32) << 16).view(np.float32) if rows.dtype == BFLOAT16 else rows
 
     def rows(self, index: slice | Array) -> Array:
