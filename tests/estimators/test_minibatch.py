@@ -104,11 +104,11 @@ def test_a_callback_sees_each_move_and_can_stop_the_fit():
 
     def watch(step):
         seen.append((step.iteration, step.centers, step.labels))
-        return len(seen) == 8
+        return len(seen) == 3
 
     model = MiniBatchKMeans(**SMALL, callback=watch).fit(X)
     assert [step[0] for step in seen] == [record.iteration for record in model.history_]
-    assert model.n_steps_ == seen[-1][0] > 8 and not model.converged_
+    assert model.n_steps_ == seen[-1][0] > 3 and not model.converged_
     assert_array_equal(model.cluster_centers_, seen[-1][1])
     assert_array_equal(seen[0][2], oracle.labels(X, seen[0][1]))
 

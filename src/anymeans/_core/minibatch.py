@@ -15,16 +15,21 @@ import numpy as np
 from .arrays import Array, to_host, with_rows
 from .contract import Kernel, Source, Tally
 from .fit import Plan, fit
-from .lloyd import Record, Step, Watcher, descend
+from .lloyd import Descent, Record, Step, Watcher, descend
 from .picking import costly_rows, random_rows
+from .refine.breathing import merged, twins
+from .refine.prices import MARGIN
 from .stopping import Stopping
 from .update import update
 
-_GROWTH = 4  # one more batch at a time for every four so far
-_WHOLE = 16  # once a draw is this share of X, assigning all of X, with its bounds, costs no more
+_GROWTH = 2  # one more batch at a time for every two so far
+_WHOLE = 8  # once a draw is this share of X, assigning all of X, with its bounds, costs no more
 _FADING, _UNFADED = 3, 32  # a row's say falls with this power of its age, until a centre has only so many
-_ENOUGH = 4096  # rows for each centre, after which a cost that stops falling is believed
+# Rows for each centre: the fewest to tell clusters by, and the fewest to stop on. The mean of m rows costs
+# a share 1/m more than the true mean.
+TELLING, _ENOUGH = 16, 512
 _FALL = 1e-3  # the least that counts as an improvement
+_ROUGH = Stopping(tol=1e-2, max_iter=6)  # for a sample, which says little about the last digits
 
 
 class Memory(NamedTuple):
@@ -41,6 +46,7 @@ class Schedule:
     tol: float
     patience: int | None  # batches
     starved: float  # a centre with less than this share of the greatest count is moved
+    settled: int  # rows that the starting centres were refined on
 
 
 class Outcome(NamedTuple):
@@ -52,15 +58,35 @@ class Outcome(NamedTuple):
     reason: str | None  # why it converged, if it did
 
 
-def start(source: Source, plan: Plan, size: int) -> Array:
-    """Starting centres from `size` random rows, where they are also refined if the plan says so."""
+def start(source: Source, plan: Plan, size: int, breaths: int | None = None) -> Array:
+    """Starting centres from `size` random rows.
+
+    If the plan says so they are refined there: in full, or by so many `breaths`.
+    """
     rows = np.sort(random_rows(source, size, plan.rng, weighted=False)) if size < source.n else np.arange(0)
     with source.subset(rows) if len(rows) >= plan.k else nullcontext(source) as sample:
         if plan.restarts == 1 and not plan.refine:
             return source.metric.project(plan.seeding(sample, plan.k, plan.rng), source.dtype)
-        return fit(
-            sample, replace(plan, stopping=Stopping(tol=1e-2, max_iter=100 * bool(plan.refine)))
-        ).centers
+        if not plan.refine or breaths is None:
+            return fit(
+                sample, replace(plan, stopping=replace(_ROUGH, max_iter=100 * bool(plan.refine)))
+            ).centers
+        best = fit(sample, replace(plan, refine=False, stopping=_ROUGH))
+        for halvings in range(breaths):
+            best = _breathed(sample, best, halvings, plan.rng)
+        return best.centers
+
+
+def _breathed(sample: Source, now: Descent, halvings: int, rng: np.random.Generator) -> Descent:
+    """The better of `now` and one hasty breath from it, which mends most of what seeding gets badly wrong."""
+    k, xp = now.centers.shape[0], sample.home.xp
+    depth = min(max(k // 2, min(k, 6)) >> halvings, sample.n - k)
+    if k == 1 or depth < 1 or now.cost <= sample.blank_cost or not xp.all(now.tally.weights > 0):
+        return now
+    centers = xp.concat([now.centers, twins(sample, now, depth, 0.2, rng)])
+    grown = descend(sample, centers, replace(_ROUGH, max_iter=2))
+    trial = descend(sample, merged(sample, grown, k, 0.07, rng), replace(_ROUGH, max_iter=3))
+    return trial if trial.cost < now.cost * (1 - MARGIN) else now
 
 
 def learn_from(
@@ -82,7 +108,7 @@ def learn(
         nonlocal stopped
         if step.shift == 0:  # the loop then assigns nothing, and ends
             stream.draw(stream.centers)
-        stream.judge(step.shift)
+        stream.judge()
         history.append(Record(stream.applied, step.phase, step.cost, step.shift, step.changed))
         stopped = watch is not None and watch(replace(step, iteration=stream.applied))
         return stopped or stream.is_over
@@ -94,8 +120,7 @@ def learn(
         ).centers
     if stopped:
         return Outcome(centers, stream.memory, stream.cost, stream.applied, tuple(history), None)
-    centers = update(source, centers, stream.running)[0]
-    return Outcome(centers, stream.ahead, stream.cost, stream.drawn, tuple(history), stream.reason)
+    return Outcome(stream.moved, stream.ahead, stream.cost, stream.drawn, tuple(history), stream.reason)
 
 
 def _absorb(
@@ -128,18 +153,23 @@ class _Stream:
 
     def __init__(self, source: Source, centers: Array, schedule: Schedule, rng: np.random.Generator) -> None:
         self._source, self._schedule, self._rng = source, schedule, rng
-        self.n, k = schedule.batch_size, centers.shape[0]
+        self.n, self._k = schedule.batch_size, centers.shape[0]
+        self.home, self.metric = source.home, source.metric
         # Before its first centre, a seeder draws rows by their pull.
         seeder = None if all(source.map(_pulls_evenly)) else source.seeder()
         self._seeder = seeder if seeder is not None and seeder.mass() > 0 else None
         self._weight = source.n if self._seeder is None else self._seeder.mass()
-        self._most = max(1, min(2**16, max(2**13, 2**24 // source.d)) // self.n)  # batches at a time
+        # In batches. A smaller first draw would blur refined centres, or starve some of the others for good.
+        self._fewest = 1 + max(schedule.settled, TELLING * self._k) // self.n
+        self._most = max(1, min(2**16, max(2**13, 2**24 // source.d)) // self.n)
         self._most = min(self._most, source.n // (_WHOLE * self.n) + 1)
-        self._enough = min(source.n, _ENOUGH * k) / self.n
+        self._epoch = source.n // self.n
+        self._enough = min(self._epoch, _ENOUGH * self._k / self.n)
         self.applied = self.drawn = 0  # batches behind the centres, and with those in `running`
-        self.ahead = Memory(np.zeros(k))
+        self.ahead = Memory(np.zeros(self._k))
         self.reason: str | None = None
-        self._lowest, self._lowest_at, self._whole = math.inf, 0, False
+        self._whole = False
+        self._fallen, self._idle = 0.0, 0  # since the last improvement: a share of the cost, and batches
         self.draw(centers)
 
     def __getattr__(self, name: str) -> Any:
@@ -154,20 +184,23 @@ class _Stream:
             self.draw(centers)
         return self.running
 
+    def means(self, centers: Array, tally: Tally) -> tuple[Array, float]:
+        return self.moved, self._shift
+
     def draw(self, centers: Array) -> None:
+        """Assign more rows to `centers`, and work out where that moves them."""
         source, left = self._source, self._schedule.steps - self.drawn
-        self._stride = self.drawn - self.applied
         self.centers, self.memory, self.applied = centers, self.ahead, self.drawn
-        batches, epoch = min(1 + self.drawn // _GROWTH, self._most, left), source.n // self.n
-        if not self._whole and batches * self.n * _WHOLE >= source.n and left >= epoch:
-            self._whole, self._lowest = True, math.inf  # an estimate is no bar for a true cost
-        self.drawn += min(epoch, left) if self._whole else batches
+        batches = min(self._fewest + self.drawn // _GROWTH, self._most, left)
+        self._whole = self._whole or (batches * self.n * _WHOLE >= source.n and left >= self._epoch)
+        self.drawn += min(self._epoch, left) if self._whole else batches
         if self._whole:
             self.running = source.assign(centers)
             self.ahead = Memory(np.array(to_host(self.running.weights)))
         else:
             self._sample(batches * self.n)
         self.cost = float(to_host(self.running.costs).sum())
+        self.moved, self._shift, self._refilled = update(source, centers, self.running)
 
     def _sample(self, count: int) -> None:
         """Rows are drawn by weight, and then count once each."""
@@ -176,30 +209,59 @@ class _Stream:
         counts, unchecked = self.memory
         counts = np.maximum(counts * (self.applied / self.drawn) ** _FADING, np.minimum(counts, _UNFADED))
         # A centre that is moved late has no time to settle.
-        starved = self._schedule.starved if 2 * self.drawn < min(self._enough, self._schedule.steps) else 0
+        starved = (
+            self._schedule.starved if 2 * self.applied < min(self._enough, self._schedule.steps / 2) else 0
+        )
         with source.subset(rows, np.ones(count)) as batch:
             running, self.ahead = _absorb(batch, self.centers, Memory(counts, unchecked), starved, self._rng)
         self.running = running._replace(costs=running.costs * (self._weight / count))
 
-    def judge(self, shift: float) -> None:
-        """Take note of the movement that led to the last draw, and of its cost."""
-        still = self._whole and shift == 0 and self._stride * self.n > self._source.n / 2  # a fixed point
-        tol, patience = self._schedule.tol, self._schedule.patience
-        if self.cost < self._lowest * (1 - _FALL):
-            self._lowest, self._lowest_at = self.cost, self.drawn
-        idle = self.drawn - self._lowest_at if self.drawn >= self._enough else 0
-        if tol and shift <= tol * self._stride * self._variance():
+    def judge(self) -> None:
+        """Decide whether the move that the last draw asks for is to be the last."""
+        tol, patience, batches = self._schedule.tol, self._schedule.patience, self.drawn - self.applied
+        if self._refilled:
+            self._fallen, self._idle = 0.0, 0
+        elif tol and self._shift <= tol * batches * sum(self._variances()):
             self.reason = "small centers change"
-        elif patience is not None and (idle >= max(1, patience) or still):
+        elif patience is not None and self._has_stalled(batches, max(1, patience)):
             self.reason = "lack of improvement in inertia"
 
-    def _variance(self) -> float:
+    def _has_stalled(self, batches: int, patience: int) -> bool:
+        if self._whole and self._shift == 0:  # a fixed point
+            return True
+        spans = max(1, batches / patience)  # a long draw must gain in proportion
+        if self._whole and spans > 2:
+            # But the bounds make further passes cheap, and rough or blurred centres have far to go.
+            spans = min(spans, 5) if self._schedule.settled and self._is_sharp(self._source.n) else 2
+        self._fallen, self._idle = self._fallen + self._fall(batches), self._idle + batches
+        if self._fallen > _FALL * spans:
+            self._fallen, self._idle = 0.0, 0
+        if self._idle < patience or self.drawn < self._enough:
+            return False
+        return self.drawn >= self._epoch or self._is_sharp(self.drawn * self.n)
+
+    def _is_sharp(self, rows: int) -> bool:
+        """Whether centres from this many rows are precise, next to the distances between them."""
+        within, between = self._variances()
+        return rows * between >= 4 * _ENOUGH * self._k * within
+
+    def _fall(self, batches: int) -> float:
+        """The share of the cost that the next move saves. Comparing two batches' costs is far noisier."""
+        counts, xp = self.ahead.counts, self.home.xp
+        if not (self.cost and counts.any()):
+            return 0.0
+        moves = xp.astype(self.moved, xp.float64) - self.centers
+        saved = float(counts @ to_host(xp.vecdot(moves, moves)) / counts.sum()) * self.metric.cost_factor
+        by_chance = 0 if self._whole else self._k * batches * self.n / counts.sum() ** 2
+        return max(0.0, saved * self._weight / self.cost - by_chance)
+
+    def _variances(self) -> tuple[float, float]:
         """Of the rows, for each feature: the spread within clusters and the spread between them."""
-        home, counts = self._source.home, self.ahead.counts
+        home, counts = self.home, self.ahead.counts
         xp, shares = home.xp, home.put(counts / (counts.sum() or 1))
         centers = xp.astype(self.centers, xp.float64)
         between = float(xp.sum(shares * xp.sum((centers - shares @ centers) ** 2, axis=1)))
-        return float(self.metric.variance(self.cost / self._weight, self.d) + between / self.d)
+        return self.metric.variance(self.cost / self._weight, self.d), between / self.d
 
 
 def _pulls_evenly(kernel: Kernel) -> bool:

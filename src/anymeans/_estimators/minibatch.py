@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._core.arrays import Array
 from .._core.contract import Kernel, Source
 from .._core.lloyd import Descent, Step
-from .._core.minibatch import Memory, Schedule, learn, learn_from, start
+from .._core.minibatch import TELLING, Memory, Schedule, learn, learn_from, start
 from .._functions import warn_if_empty, warn_if_restarts_are_idle
 from .._options import Options, generator, one_of, whole
 from .._progress import watching
@@ -33,7 +33,7 @@ class MiniBatchKMeans(CenterEstimator):
     max_iter : int
         The most passes over X, counted in rows drawn.
     batch_size : int
-        Rows in each step of `fit`, which takes several steps at a time as the centres settle.
+        Rows in each step of `fit`, which takes more and more steps at a time.
     compute_labels : bool
         Whether to end by labelling every row. If not, `inertia_` is estimated from the last batches.
     tol : float
@@ -48,8 +48,8 @@ class MiniBatchKMeans(CenterEstimator):
         A centre that has drawn less than this share of the busiest one's weight is moved to a costly row.
     metric : "euclidean" or "cosine"
     refine : "auto", True, False or "thorough"
-        Whether to refine the starting centres on the `init_size` rows. "auto" does if those are at least 16
-        for each centre and at most a 32nd of X, unless `init` is an array.
+        Whether to refine the starting centres on the `init_size` rows. "auto" does, briefly, if those are at
+        least 16 for each centre and at most a 16th of X, unless `init` is an array.
     callback : callable, optional
         Called each time `fit` moves the centres. `iteration` counts batches, and `cost` is an estimate.
 
@@ -115,14 +115,16 @@ class MiniBatchKMeans(CenterEstimator):
         callback = self._report if self.verbose else self.callback
         with open_source(X, _request(options, 30)) as source, watching(callback, self.progress) as watch:
             size = min(int(self.batch_size), source.n)
+            centers, settled = self._start(source, options)
             schedule = Schedule(
                 size,
                 int(self.max_iter) * source.n // size,
                 float(self.tol),
                 self.max_no_improvement,
                 float(self.reassignment_ratio),
+                settled,
             )
-            outcome = learn(source, self._start(source, options), schedule, rng, watch)
+            outcome = learn(source, centers, schedule, rng, watch)
             if self.compute_labels:
                 warn_if_empty(source, _assigned(source, outcome.centers), ConvergenceWarning, stacklevel=3)
             self._finish(source, outcome.centers, outcome.memory, rng, X)
@@ -145,7 +147,7 @@ class MiniBatchKMeans(CenterEstimator):
             self._model(X)
         with open_source(X, _request(options, 1)) as source:
             if fresh:
-                centers = self._start(source, options)
+                centers = self._start(source, options)[0]
             else:
                 centers = as_centers(self.cluster_centers_, source.d, source.home, "The centres")
                 if centers.dtype == source.home.xp.float64:  # a narrower batch must not round what was learnt
@@ -174,7 +176,8 @@ class MiniBatchKMeans(CenterEstimator):
         shared = {name: getattr(self, name) for name in _SHARED}
         return Options(**shared, sample_weight=sample_weight, random_state=rng)
 
-    def _start(self, source: Source, options: Options) -> Array:
+    def _start(self, source: Source, options: Options) -> tuple[Array, int]:
+        """The starting centres, and how many rows they were refined on."""
         k, plan = self.n_clusters, options.plan(source)
         size = 3 * min(self.batch_size, source.n) if self.init_size is None else self.init_size
         if size < k:
@@ -186,10 +189,13 @@ class MiniBatchKMeans(CenterEstimator):
         self._init_size = int(min(size, source.n))
         self._n_init = min(plan.restarts, 3) if self.n_init == "auto" else plan.restarts
         plan = replace(plan, restarts=self._n_init)
+        breaths = None
         if self.refine == "auto":
-            # Refining takes about as long as a pass over 32 such samples, and needs rows to tell clusters by.
-            plan = replace(plan, refine=plan.refine and 16 * k <= size <= source.n / 32)
-        return start(source, plan, source.n if options.starts_from_array and not plan.refine else size)
+            # A breath takes about as long as a pass over 16 such samples.
+            breaths = min(2, source.n // (16 * size)) if size >= TELLING * k else 0
+            plan = replace(plan, refine=plan.refine and breaths > 0)
+        rows = source.n if options.starts_from_array and not plan.refine else size
+        return start(source, plan, rows, breaths), self._init_size if plan.refine else 0
 
     def _finish(
         self, source: Source, centers: Array, memory: Memory, rng: np.random.Generator, named: Any
