@@ -192,7 +192,8 @@ class _Stream:
         source, left = self._source, self._schedule.steps - self.drawn
         self.centers, self.memory, self.applied = centers, self.ahead, self.drawn
         batches = min(self._fewest + self.drawn // _GROWTH, self._most, left)
-        self._whole = self._whole or (batches * self.n * _WHOLE >= source.n and left >= self._epoch)
+        # A draw's fixed costs make even one batch count as two.
+        self._whole |= max(2, batches) * self.n * _WHOLE >= source.n and left >= self._epoch
         self.drawn += min(self._epoch, left) if self._whole else batches
         if self._whole:
             self.running = source.assign(centers)

@@ -113,7 +113,9 @@ class MiniBatchKMeans(CenterEstimator):
         rng = generator(self._seed())
         options = self._options(sample_weight, rng)
         callback = self._report if self.verbose else self.callback
-        with open_source(X, _request(options, 30)) as source, watching(callback, self.progress) as watch:
+        # What the fit is worth in passes over X, for the choice of kernel.
+        passes = _PASSES if self.max_no_improvement is not None else max(_PASSES, options.max_iter)
+        with open_source(X, _request(options, passes)) as source, watching(callback, self.progress) as watch:
             size = min(int(self.batch_size), source.n)
             centers, settled = self._start(source, options)
             schedule = Schedule(
@@ -218,6 +220,7 @@ class MiniBatchKMeans(CenterEstimator):
         return self.callback and self.callback(step)
 
 
+_PASSES = 4
 _SHARED = (
     *("n_clusters", "metric", "init", "n_init", "refine", "max_iter", "tol"),
     *("kernel", "n_threads", "callback", "progress"),
