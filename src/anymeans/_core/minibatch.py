@@ -253,7 +253,8 @@ class _Stream:
             return 0.0
         moves = xp.astype(self.moved, xp.float64) - self.centers
         saved = float(counts @ to_host(xp.vecdot(moves, moves)) / counts.sum()) * self.metric.cost_factor
-        by_chance = 0 if self._whole else self._k * batches * self.n / counts.sum() ** 2
+        # Fitting a batch's noise looks like a saving, and is a loss of the same size.
+        by_chance = 0 if self._whole else 2 * self._k * batches * self.n / counts.sum() ** 2
         return max(0.0, saved * self._weight / self.cost - by_chance)
 
     def _variances(self) -> tuple[float, float]:

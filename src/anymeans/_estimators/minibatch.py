@@ -233,7 +233,7 @@ def _request(options: Options, passes: int) -> Request:
 
 
 def _assigned(source: Source, centers: Array) -> Descent:
-    tally = source.assign(centers)
+    tally = source.assign(centers, final=True)
     cost = float(source.home.xp.sum(tally.costs))
     return Descent(centers, tally, cost, (), converged=cost == 0, stopped=False)
 
