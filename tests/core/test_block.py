@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from anymeans._core.arrays import gathered, patch, place_of, spans, with_rows
 from anymeans._core.block import Block
 from anymeans._core.metrics import METRICS
-from anymeans._core.picking import top_rows, uniforms
+from anymeans._core.picking import costly_rows, top_rows, uniforms
 from anymeans._kernels import Job
 from anymeans._kernels.portable import PortableKernel
 from anymeans._sources.array import ArraySource
@@ -54,6 +54,17 @@ def test_top_rows_are_the_first_to_hold_each_of_the_best_scores(scores, count):
     best = sorted(set(scores) - {0}, reverse=True)[:count]
     assert picks.scores.tolist() == best
     assert picks.rows.tolist() == [2**33 + scores.index(score) for score in best]
+
+
+def test_rows_are_drawn_by_their_weighted_cost():
+    X, weights = np.array([[0.0], [0.1], [1], [3], [3], [9]]), np.array([1.0, 1, 1, 1, 9, 0])
+    rng = np.random.default_rng(0)
+    with ArraySource(Block(X, EUCLIDEAN, weights), Job("portable"), X) as source:
+        total = source.assign(X[:1]).costs.sum()
+        assert sorted(costly_rows(source, 6, total, rng)) == [1, 2, 3, 4]
+        assert sorted(costly_rows(source, 6, total, rng, noise=0.02)) == [2, 3, 4]
+        wins = np.bincount([costly_rows(source, 1, total, rng)[0] for _ in range(400)], minlength=6)
+    assert wins[4] > 5 * wins[3] > 10 * wins[2]
 
 
 def test_a_rows_random_number_does_not_depend_on_its_block():

@@ -74,6 +74,41 @@ def test_the_cost_is_no_worse_than_that_of_scikit_learn():
     assert ours < theirs
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_default_start_finds_every_blob(seed):
+    grid = 10 * np.indices((5, 5)).reshape(2, -1).T
+    rows = make_blobs(40_000, centers=grid, cluster_std=1.5, random_state=0)[0]
+    found = MiniBatchKMeans(25, batch_size=256, random_state=seed).fit(rows).cluster_centers_
+    assert np.linalg.norm(grid[:, None] - found, axis=2).min(axis=1).max() < 0.5
+
+
+def test_a_fit_stops_soon_on_clear_clusters_and_later_on_noise_or_with_more_patience():
+    clear = make_blobs(200_000, 8, centers=4, random_state=0)[0]
+    noise = np.random.default_rng(0).normal(size=clear.shape)
+    soon, blurred, patient = (
+        MiniBatchKMeans(4, batch_size=128, max_no_improvement=patience, random_state=0).fit(rows)
+        for rows, patience in ((clear, 10), (noise, 10), (clear, 200))
+    )
+    assert soon.converged_ and soon.n_steps_ < 40
+    assert min(blurred.n_steps_, patient.n_steps_) > 150
+    assert soon.inertia_ < 1.01 * sklearn.cluster.KMeans(4, random_state=0).fit(clear).inertia_
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("distinct", "k"), [(1, 1), (5, 1), (3, 3)])
+@pytest.mark.parametrize("weights", [None, np.arange(6000) < 5], ids=["even", "few"])
+def test_a_start_that_cannot_be_refined_is_kept(metric, distinct, k, weights):
+    rows = X[np.arange(6000) % distinct]
+    model = MiniBatchKMeans(k, batch_size=32, metric=metric, random_state=0).fit(rows, sample_weight=weights)
+    best = X[:distinct] if k == distinct else oracle_mean(X[:distinct], metric)
+    assert_allclose(model.inertia_, oracle.inertia(rows, best, metric, weights), rtol=0.02, atol=1e-9)
+
+
+def oracle_mean(rows, metric):
+    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True) if metric == "cosine" else rows
+    return rows.mean(axis=0, keepdims=True)
+
+
 def test_rows_without_weight_are_never_drawn():
     rows, weights = np.vstack([X, X + 1e4]), np.repeat([1, 0], len(X))
     model = MiniBatchKMeans(**SMALL, max_iter=1).fit(rows, sample_weight=weights)

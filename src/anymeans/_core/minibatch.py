@@ -1,11 +1,9 @@
 """Mini-batch k-means (Sculley 2010): the one loop, with each assignment made on fresh rows.
 
-As the centres settle, batches are assigned several at a time, and in the end all rows are (Newling and
-Fleuret 2016 grow their batches too). The centres barely move between such batches, and a step's fixed costs
-are paid once.
+Batches are assigned more and more at a time, and in the end all rows are (Newling and Fleuret 2016 grow their
+batches too). The centres barely move between such batches, and a step's fixed costs are paid once.
 """
 
-import math
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
@@ -25,9 +23,9 @@ from .update import update
 _GROWTH = 2  # one more batch at a time for every two so far
 _WHOLE = 8  # once a draw is this share of X, assigning all of X, with its bounds, costs no more
 _FADING, _UNFADED = 3, 32  # a row's say falls with this power of its age, until a centre has only so many
-# Rows for each centre: the fewest to tell clusters by, and the fewest to stop on. The mean of m rows costs
-# a share 1/m more than the true mean.
-TELLING, _ENOUGH = 16, 512
+# Rows for each centre: the fewest to tell clusters by, and the fewest to stop on from a refined start and
+# from a rough one. The mean of m rows costs a share 1/m more than the true mean.
+TELLING, _ENOUGH, _PLENTY = 16, 512, 2048
 _FALL = 1e-3  # the least that counts as an improvement
 _ROUGH = Stopping(tol=1e-2, max_iter=6)  # for a sample, which says little about the last digits
 
@@ -164,7 +162,7 @@ class _Stream:
         self._most = max(1, min(2**16, max(2**13, 2**24 // source.d)) // self.n)
         self._most = min(self._most, source.n // (_WHOLE * self.n) + 1)
         self._epoch = source.n // self.n
-        self._enough = min(self._epoch, _ENOUGH * self._k / self.n)
+        self._enough = min(self._epoch, (_ENOUGH if schedule.settled else _PLENTY) * self._k / self.n)
         self.applied = self.drawn = 0  # batches behind the centres, and with those in `running`
         self.ahead = Memory(np.zeros(self._k))
         self.reason: str | None = None
@@ -244,7 +242,7 @@ class _Stream:
     def _is_sharp(self, rows: int) -> bool:
         """Whether centres from this many rows are precise, next to the distances between them."""
         within, between = self._variances()
-        return rows * between >= 4 * _ENOUGH * self._k * within
+        return rows * between >= _PLENTY * self._k * within
 
     def _fall(self, batches: int) -> float:
         """The share of the cost that the next move saves. Comparing two batches' costs is far noisier."""

@@ -39,7 +39,7 @@ class MiniBatchKMeans(CenterEstimator):
     tol : float
         Stop once a step's summed squared movement is at most `tol` times X's mean variance per feature.
     max_no_improvement : int or None
-        Stop once the cost has not fallen by a thousandth for this many steps.
+        Stop once the centres' moves have not lowered the cost by a thousandth for this many steps.
     init_size : int, optional
         Rows to choose the starting centres from. By default three batches, or `3 * n_clusters` if too few.
     n_init : "auto" or int
@@ -113,7 +113,6 @@ class MiniBatchKMeans(CenterEstimator):
         rng = generator(self._seed())
         options = self._options(sample_weight, rng)
         callback = self._report if self.verbose else self.callback
-        # What the fit is worth in passes over X, for the choice of kernel.
         passes = _PASSES if self.max_no_improvement is not None else max(_PASSES, options.max_iter)
         with open_source(X, _request(options, passes)) as source, watching(callback, self.progress) as watch:
             size = min(int(self.batch_size), source.n)
@@ -220,7 +219,7 @@ class MiniBatchKMeans(CenterEstimator):
         return self.callback and self.callback(step)
 
 
-_PASSES = 4
+_PASSES = 4  # over X, that a whole fit takes about as long as; the choice of kernel goes by it
 _SHARED = (
     *("n_clusters", "metric", "init", "n_init", "refine", "max_iter", "tol"),
     *("kernel", "n_threads", "callback", "progress"),
