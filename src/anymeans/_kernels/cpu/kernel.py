@@ -57,6 +57,8 @@ class CpuKernel(PortableKernel):
         return self._sums is not None and len(self._centers) == len(centers)
 
     def conclude(self, centers: Array) -> Tally:
+        if self._tracker is not None:
+            self._tracker.keep_groups()
         if self._mirror or self._follows(centers):
             return self.assign(centers)
         self._tracker = self._sums = None

@@ -92,6 +92,10 @@ class Tracker:
         self._sweeper.team.run(_copy, job, -(-job.n // _COPIED), job.n)
         return job.out
 
+    def keep_groups(self) -> None:
+        """The next search is the last, so grouping the centres anew could not pay."""
+        self._scattered = False
+
     def forget(self) -> None:
         """Let go of all but the labels. The next search starts afresh."""
         self.search.bounds = self.search.moves = None
