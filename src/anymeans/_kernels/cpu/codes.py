@@ -55,7 +55,7 @@ class Codes(Struct):
     def __init__(self, block: Block, rows: Rows, tile: int) -> None:
         super().__init__(rows=rows, tile=tile, kept=False, ready=False, checked=False)
         self.block, self.tiles = block, -(-rows.n // tile)
-        sample = block.rows(slice(0, rows.n, rows.n // 64 + 1))
+        sample = block.rows(slice(0, rows.n, rows.n // min(64, 16 + rows.n // 64) + 1))
         if not 1e-30 < np.abs(sample).max() < 1e30 or block.heaviest < 1e-100:
             self.check()
         # Trimming keeps outliers from dragging the origin away from the rest.
