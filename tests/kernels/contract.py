@@ -123,7 +123,7 @@ class Subject:
         assert tally.changed == changed, f"{tally.changed} changed, not {changed}"
         self.labels, self.k, self.table, self.centers = labels, k, table, centers
 
-        fields = [None if field is None else self.keep(field) for field in tally[:4]]
+        fields = [None if field is None else self.keep(field) for field in (tally.sums, *tally[1:4])]
         assert all(field is None or field.dtype == np.float64 for field in fields), "tallies are float64"
         for now, before in zip(fields, self._tallies.setdefault(centers.tobytes(), fields), strict=True):
             assert_array_equal(now, before, "a tally depends on the centres alone")
