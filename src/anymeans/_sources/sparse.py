@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .._core.arrays import Array
 from .._core.block import Block
-from .._core.contract import Kernel
+from .._core.contract import Kernel, Tally
 from .._kernels import Job
 from .._kernels.sparse import bind_sparse
 from .array import ArraySource
@@ -15,8 +15,8 @@ from .inputs import check_real, check_shape
 
 
 class SparseSource(ArraySource):
-    def export(self, array: Array) -> Array:
-        return super().export(array.copy())  # lets go of the kernel's spare memory
+    def assign(self, centers: Array, *, final: bool = False) -> Tally:
+        return super().assign(centers, final=True)  # no tally lacks its sums, and to look would compute them
 
     def _bind(self, block: Block, job: Job) -> Kernel:
         return bind_sparse(block, job)
@@ -43,7 +43,11 @@ def as_csr(X: Any) -> Any:
     own = sparse.csr_array(X.shape, dtype=values.dtype.newbyteorder("="))
     own.data, own.indices, own.indptr = parts
     try:
-        own.check_format(full_check=True)  # compiled loops index by these numbers unchecked
+        own.check_format(full_check=False)
+        # Compiled loops index by these numbers unchecked. SciPy's own check takes twice as long.
+        columns, starts = own.indices.view(f"u{own.indices.itemsize}"), own.indptr
+        if columns.max(initial=0) >= own.shape[1] or (starts[1:] < starts[:-1]).any():
+            own.check_format(full_check=True)
     except ValueError as error:
         raise ValueError(f"X is not a valid sparse matrix: {error}. Build it again.") from error
     return own

@@ -9,6 +9,9 @@ import numpy as np
 from ..._core.arrays import HOST, Array, Place
 from ..._core.block import Block, refuse_value
 
+# Up to this many columns, close calls are settled on dense rows, and so exactly as for dense input.
+NARROW = 64
+
 
 class SparseBlock(Block):
     """Rows come out dense when they are asked for, a few at a time. Nothing else visits a zero."""
@@ -19,6 +22,15 @@ class SparseBlock(Block):
 
     def raw(self, index: slice | Array) -> Array:
         return self.X[index].toarray()
+
+    def rows(self, index: slice | Array) -> Array:
+        if isinstance(index, slice) or self.d <= NARROW:
+            return super().rows(index)
+        X, rows = self.X, np.zeros((len(index), self.d))
+        for row, i in zip(rows, index.tolist(), strict=True):
+            span = slice(X.indptr[i], X.indptr[i + 1])
+            np.add.at(row, X.indices[span], self.metric.view(X.data[span].astype(np.float64)))
+        return rows
 
     @cached_property
     def blank(self) -> Array | None:

@@ -22,6 +22,9 @@ def origin_of(block: Block) -> np.ndarray | None:
     if block.metric.unit or n < 1024 or X.dtype == bool:
         return None
     spans = [slice(X.indptr[i], X.indptr[i + 1]) for i in (0, n // 2, n - 1)]
+    sizes = np.sort(np.abs(X.data[spans[0]].astype(np.float64)))
+    if len(sizes) > 16 and sizes[-1] < 32 * sizes[-17]:
+        return None
     first, *others = (dict(zip(X.indices[s].tolist(), X.data[s].tolist(), strict=True)) for s in spans)
     alike = {f: x for f, x in first.items() if all(abs(row.get(f, 0) - x) < abs(x) / 8 for row in others)}
     rest = [x for f, x in first.items() if f not in alike]
@@ -59,11 +62,16 @@ class CentredKernel:
         tally = self._inner.assign(self._moved(centers))
         return tally._replace(sums=tally.sums + tally.weights[:, None] * self._origin)
 
+    conclude = assign
+
     def means(self, centers: Array, tally: Tally) -> None:
         return None
 
     def predict(self, centers: Array) -> Array:
         return self._inner.predict(self._moved(centers))
+
+    def cost(self, centers: Array) -> float:
+        return self._inner.cost(self._moved(centers))
 
     def distances(self, centers: Array, dtype: Any) -> Array:
         return self._inner.distances(self._moved(centers), dtype)

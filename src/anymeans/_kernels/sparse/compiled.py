@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,26 +11,24 @@ from ..._core.arrays import spans
 from ..cpu.jit import Entry
 from ..cpu.structs import aligned
 from ..cpu.team import Team
-from . import loops
-from .gaps import rounding
-from .loops import MOST_ROWS, STRIP, Matrix, Scratch, Tables, Work, loops_for
-from .rows import Centers, Rows, Sweep
+from . import tables
+from .loops import MOST_ROWS, Work, loops_for
+from .rows import LANES, WAYS, Book, Centers, Rows, Sweep, rounding
+from .tables import STRIP, Matrix, Panel, Scratch, Step, Table
 
 _MOST = 2**16  # centres that the filter has room for
 _TASK = 2**19  # cycles
-_BETWEEN_SIGNALS = 2**24  # stored values
-
-
-class _Last(NamedTuple):
-    centers: np.ndarray
-    labels: np.ndarray
-    slack: np.ndarray
+_BETWEEN_SIGNALS = 2**25  # stored values
 
 
 def _scratch(d: int) -> Scratch:
-    found = aligned(2, np.float64)
-    found[0] = math.inf
-    return Scratch(stamps=np.zeros(d, np.int64), found=found, scores=aligned(_MOST, np.float32, zeroed=False))
+    return Scratch(
+        stamps=np.zeros(d, np.int64),
+        found=np.array([math.inf, 0]),
+        scores=aligned(_MOST, np.float32, zeroed=False),
+        warmed=aligned(2, np.int64),
+        limbs=aligned(2 * (d + LANES), np.float64),
+    )
 
 
 class CompiledRows(Rows):
@@ -43,121 +41,167 @@ class CompiledRows(Rows):
             starts=self.starts.astype(np.int64, copy=False),
             scales=self.scales,
             norms=self.norms,
-            n=self.n,
             d=self.d,
-            unit=self.unit,
+            ahead=min(16, 2 + 256 * self.n // (len(values) + 1)),
         )
         self._length = len(values) / self.n + 1
-        self._panel = np.empty(0, np.float32)
-        self._last: _Last | None = None
+        self._forget()
         self._team = team = Team(self.threads, partial(_scratch, self.d))
-        self._run(self._loops.survey, Work(rows=self._matrix, k=0), self.n, 3)
+        self._run(self._loops.survey, self.n, 3)
         least, repeats = zip(*(scratch.found for scratch in team.scratches), strict=True)
-        self._gain = 2.0 ** min(400, 20 - math.frexp(math.sqrt(self.norms.max()))[1])
         return float(min(least)), any(repeats)
 
-    def _run(self, entry: Entry, job: Work, count: int, cycles: float) -> None:
+    def _forget(self) -> None:
+        rows, self._centers = self._matrix, Table()
+        self._work = Work(rows=rows, centers=self._centers, error=rounding(self.d))
+        self._step = Step(rows=rows, centers=self._centers, sums=Table(), out=Table(), unit=self.unit)
+        self._filter, self._wide = (Panel(centers=self._centers, narrow=narrow) for narrow in (True, False))
+        self._latest: np.ndarray | None = None  # the means from the last sweep, if that was of a step
+        self._labels: np.ndarray | None = None  # those that the rows' slack holds for
+
+    def _run(self, entry: Entry, count: int, cycles: float, step: int = 0) -> None:
         """Run a loop over `count` rows, at about `cycles` for each stored value."""
-        each = self._length * cycles + 40
-        job.count, job.step = count, min(MOST_ROWS, int(_TASK / each) + 1, count // 16 + 1)
-        self._team.run(entry, job, -(-count // job.step), self._shared(count * each, job.k))
+        job, each = self._work, self._length * cycles + 40
+        job.count, job.step = count, step or min(MOST_ROWS, int(_TASK / each) + 1, count // 16 + 1)
+        self._team.run(entry, job, -(-count // job.step), count * each)
 
-    def _shared(self, cycles: float, k: int) -> float:
-        """The work to tell the team of. Short work on tables that fit one core's cache is best left there."""
-        return cycles if cycles > 2e6 or k * self.d > 2**19 else 0
+    def _job(self, centers: Centers) -> Work:
+        self._centers.hold(centers.values)
+        self._work.lengths, self._work.norms = centers.lengths, centers.norms
+        return self._work
 
-    def _job(self, centers: Centers, **more: Any) -> Work:
-        return Work(rows=self._matrix, k=centers.k, centers=centers.values, norms=centers.norms, **more)
-
-    def _pack(self, job: Work, width: int) -> None:
-        job.width, job.lanes = width, np.minimum(np.arange(width), job.k - 1)
-        self._team.run(loops.pack, job, -(-self.d // STRIP), self._shared(2 * self.d * width, job.k))
+    def _pack(self, panel: Panel, centers: Centers, width: int, gain: float) -> None:
+        """Lay out the centres for the next loop."""
+        job, strips, latest = self._work, -(-self.d // STRIP), centers.values is self._latest
+        if (panel.k, panel.width) != (centers.k, width):
+            panel.k, panel.width, panel.number, panel.lines = centers.k, width, 0, None
+            panel.lines = aligned(self.d * width * (4 if panel.narrow else 8), np.uint8)
+        stale = self._step.changed > panel.number if latest else np.ones(centers.k, bool)
+        panel.stale, panel.number = stale.view(np.uint8), self.spares.count * latest
+        panel.factors, panel.drifts = -2 * gain / centers.lengths, np.zeros((strips, width), np.float32)
+        job.panel, job.serial = panel, job.serial + 1
+        job.warmth = len(panel.lines) if len(panel.lines) < min(2**22, 16 * len(self.values)) else 0
+        self._team.run(tables.pack, panel, strips, 2 * self.d * width)
 
     def products(self, index: np.ndarray, centers: Centers) -> Iterator[tuple[slice, np.ndarray]]:
         if len(index) * self._length < self.d / 4:
             yield from super().products(index, centers)
             return
-        width = -(-centers.k // 8) * 8
-        job = self._job(centers, wide_panel=aligned(self.d * width, np.float64, zeroed=False))
-        self._pack(job, width)
+        self._job(centers)
+        self._pack(self._wide, centers, -(-centers.k // 8) * 8, 1)
         for span in spans(len(index), max(256, 2**17 // centers.k)):
-            # A row for each centre: NumPy is slow along a short axis.
-            job.index, job.out = index[span], np.empty((centers.k, span.stop - span.start))
-            self._run(self._loops.products, job, len(job.index), width / 3)
-            yield span, job.out.T
+            job = self._job(centers)
+            job.index, job.out = index[span], np.empty((span.stop - span.start, centers.k))
+            self._run(self._loops.products, len(job.index), 1 + centers.k / 4)
+            yield span, job.out
 
     def dots(self, index: np.ndarray, labels: np.ndarray, centers: Centers) -> np.ndarray:
-        job = self._job(centers, index=index, labels=labels.astype(np.int32), out=np.empty(len(index)))
-        self._run(self._loops.dots, job, len(index), 3)
+        job = self._job(centers)
+        job.index, job.labels, job.out = index, labels.astype(np.int32, copy=False), np.empty(len(index))
+        self._run(self._loops.dots, len(index), 3)
         return job.out
 
-    def scatter(
-        self,
-        sums: list[np.ndarray],
-        index: np.ndarray,
-        labels: np.ndarray,
-        factors: np.ndarray,
-        pivots: np.ndarray,
-    ) -> None:
-        k, cycles = len(sums[0]), self._length * 4
-        job = Work(rows=self._matrix, k=k, out=sums[0], finer=sums[-1], limbs=len(pivots), pivots=pivots)
-        for span in spans(len(index), int(_BETWEEN_SIGNALS / self._length) + 1):
-            job.index, job.labels, job.factors = index[span], labels[span], factors[span]
-            job.count = count = span.stop - span.start
-            # Each cluster has one thread, which takes its rows in order.
-            work = self._shared(count * cycles, k)
-            hands = self._team.hands(work)
-            job.owners = np.zeros(k, np.int64)
-            if hands > 1:
-                sizes = np.bincount(job.labels[:: count // 2048 + 1], minlength=k)
-                job.owners = (np.cumsum(sizes) - sizes // 2) * hands // (sizes.sum() + 1)
-            self._team.run(self._loops.scatter, job, hands, work)
-
-    def _sweep(self, sweep: Sweep) -> None:
-        values, plus, over, narrow, facing, gaps, out, lanes = sweep
-        facing = values if facing is None else facing
-        job = Tables(k=len(values), d=self.d, values=values, facing=facing, gaps=gaps, lanes=lanes)
-        if plus is not None:
-            job.adds, job.plus, job.out = True, plus, out
-        if over is not None:
-            job.divides, job.over, job.narrow, job.out = True, over, narrow, out
-        self._team.run(loops.sweep, job, len(values), self._shared(values.size, len(values)))
+    def gains(self, centers: Centers, gaps: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        job, step = self._job(centers), min(MOST_ROWS, int(2**14 / self._length) + 1)
+        self._pack(self._wide, centers, 4 if centers.k <= 4 else 8, 1)
+        job.gaps, job.pull, job.marks = gaps, pull, np.empty(self.n, np.uint8)
+        job.out = np.empty((-(-self.n // step), 8))
+        self._run(self._loops.gains, self.n, 2, step)
+        return job.out.sum(axis=0)[: centers.k], job.marks
 
     def sift(self, centers: Centers, barred: np.ndarray | None, lasting: bool) -> np.ndarray:
-        k, gain = centers.k, self._gain
-        job = self._job(centers, barred=barred, barring=barred is not None, error=rounding(self.d))
-        longest = float(centers.norms.max()) * gain * gain
-        width = 8 if k <= 8 else -(-k // 16) * 16
-        filtered = longest < 1e33 and 4 * len(self.values) > self.d and k <= _MOST
-        if filtered:
-            if len(self._panel) < self.d * width:
-                self._panel = aligned(self.d * width, np.float32, zeroed=False)
-            terms = np.full(width, np.inf, np.float32)
-            terms[:k] = centers.norms * gain * gain
-            job.panel, job.terms, job.gain, job.longest = self._panel, terms, gain, longest
-            self._pack(job, width)
-        if lasting and filtered:
-            self._bound(job, centers)
+        job, k = self._job(centers), centers.k
+        job.gain = gain = 2.0 ** min(400, 20 - math.frexp(math.sqrt(self.longest))[1])
+        job.longest = float(centers.norms.max()) * gain * gain
+        job.filtered = job.longest < 1e33 and 4 * len(self.values) > self.d and k <= _MOST
+        job.barred, job.barring, job.bounded = barred, barred is not None, lasting and job.filtered
+        width = 4 if k <= 4 else 8 if k <= 8 else -(-k // 16) * 16
+        if job.filtered:
+            if self._filter.k != k:
+                self._labels, self._drifts = None, np.zeros(k)
+                job.terms = np.full(max(width, 8), np.inf, np.float32)
+            job.terms[:k] = centers.norms * gain * gain
+            self._pack(self._filter, centers, width, gain)
+            # The lines hold twice the centres, rounded.
+            moved = np.sqrt(self._filter.drifts.sum(axis=0, dtype=float)[:k])
+            self._drifts += moved * 0.5001 + (np.sqrt(job.terms[:k]) * 2.0**-22 + 1e-15)
+        if job.bounded:
+            self._bound(job)
         else:
             job.labels = np.empty(self.n, np.int32)
-        self._run(self._loops.sift, job, self.n, 1.5 + width / 16 if filtered else 3 * k)
+        self._run(self._loops.sift, self.n, 1 + width / 16 if job.filtered else 3 * k)
         return job.labels
 
-    def _bound(self, job: Work, centers: Centers) -> None:
+    def _bound(self, job: Work) -> None:
         """Let rows keep their labels while the centres have moved less than their lead (Hamerly 2010)."""
-        last, job.bounded = self._last, True
-        if last and centers.facing and centers.facing() is last.centers:
-            drifts = np.sqrt(centers.cross + 1e-300) * (self._gain * (1 + 2.0**-20))
-            *_, second, first = sorted([0, *drifts.tolist()])
-            job.losses = drifts + first
-            job.losses[drifts.argmax()] = first + second
-            job.labels, job.slack = last.labels.copy(), last.slack
-        else:
-            job.labels, job.slack = np.zeros(self.n, np.int32), np.zeros(self.n, np.float32)
-            job.losses = np.zeros(centers.k)
-        self._last = _Last(centers.values, job.labels, job.slack)
+        drifts, self._drifts = self._drifts, np.zeros(len(self._drifts))
+        *_, second, first = sorted([0, *drifts.tolist()])
+        job.losses = drifts + first
+        job.losses[drifts.argmax()] = first + second
+        if self._labels is None:
+            self._labels, job.slack = np.zeros(self.n, np.int32), np.zeros(self.n, np.float32)
+        job.labels = self._labels = self._labels.copy()
+
+    def census(self, book: Book, labels: np.ndarray) -> np.ndarray:
+        job = self._step
+        job.pull, job.labels = book.pull, labels
+        job.census, job.ways = np.empty((3, book.k)), np.zeros((book.k, WAYS, 4))
+        tables.count.call(job.address, book.k, self.n)
+        return job.census
+
+    def step(
+        self, book: Book, labels: np.ndarray, moved: np.ndarray, centers: np.ndarray, weights: Any
+    ) -> Sweep:
+        job, k, limbs = self._step, book.k, book.limbs
+        changed, before = job.changed, job.results
+        sweep = self._aim(centers, weights)
+        if centers is self._latest and book.labels is not None:
+            # A cluster that no row entered or left has its mean already.
+            job.changed = changed
+            changed[labels[moved]] = changed[book.labels[moved]] = job.number
+            job.results[:] = before
+            np.copyto(sweep.cross, before[4], where=sweep.shifts > 0)
+            sweep.shifts.fill(0)
+        self._latest = None
+        index = moved if limbs is not None else (job.changed == job.number)[labels].nonzero()[0]
+        size = int(_BETWEEN_SIGNALS / self._length) + 1  # of a run of rows
+        if limbs is None and len(index) > size and len(self.values) > k * self.d:
+            limbs = np.zeros((k, self.d + LANES, 2))  # to carry the sums from run to run
+        job.pull, job.pivots, job.labels, job.before = book.pull, book.pivots, labels, book.labels
+        job.limbs, job.pitch = limbs, 0 if limbs is None else limbs[0].size
+        job.given, job.clears = False, limbs is None
+        job.follows = book.limbs is not None and book.labels is not None
+        for span in spans(len(index) or 1, self.n if limbs is None else min(size, 2**18)):
+            job.index, job.sweeps, job.edges = index[span], span.stop >= len(index), np.zeros(k + 2, np.int64)
+            job.order = np.empty(len(job.index) * (1 + job.follows), np.int64)
+            tables.group.call(job.address, len(job.index))
+            self._team.run(self._loops.step, job, k, 3 * len(job.order) * self._length + 2 * centers.size)
+        self._latest = None if weights is None else sweep.table
+        return sweep
+
+    def sweep(self, sums: np.ndarray, centers: np.ndarray, weights: np.ndarray | None) -> Sweep:
+        job, sweep, self._latest = self._step, self._aim(centers, weights), None
+        job.sums.hold(sums)
+        job.given, job.clears, job.sweeps, job.edges = True, False, True, np.zeros(len(sums) + 1, np.int64)
+        self._team.run(self._loops.step, job, len(sums), 2 * sums.size)
+        return sweep
+
+    def _aim(self, centers: np.ndarray, weights: np.ndarray | None) -> Sweep:
+        """Say where the next sweep is to leave its results."""
+        job, k = self._step, len(centers)
+        job.centers.hold(centers)
+        table, job.held = self.spares.table(k, self.d, np.float64 if weights is None else centers.dtype)
+        job.out.hold(table)
+        job.number, job.changed = self.spares.count, np.full(k, self.spares.count)
+        job.averages, job.weights, job.results = weights is not None, weights, np.empty((5, k))
+        return Sweep(table, *job.results[:4])
+
+    def squares(self, table: np.ndarray) -> np.ndarray:
+        job = Step(centers=Table().hold(table), results=np.empty(len(table)))
+        self._team.run(tables.square, job, len(table), table.size / 4)
+        return job.results
 
     def close(self) -> None:
         super().close()
         self._team.close()
-        self._panel, self._last = np.empty(0, np.float32), None
+        self._forget()

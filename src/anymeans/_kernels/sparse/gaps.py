@@ -11,34 +11,25 @@ import numpy as np
 
 from ..._core.arrays import spans
 from ..._core.block import Block
-from .rows import Centers, Rows
+from .block import NARROW
+from .rows import Centers, Rows, rounding
 
-# Up to this many columns, close calls are settled on dense rows, and so exactly as for dense input.
-NARROW = 64
 # As shares of `|x|^2 + |c|^2`: above the first a gap has all its digits, above the second about ten.
 WHOLE, USABLE = 0.25, 2.0**-16
-
-
-def rounding(d: int) -> float:
-    """A bound on the error of a gap from products, as a share of `|x|^2 + |c|^2`."""
-    return (d + 8) * 2.0**-51
 
 
 class Gaps:
     def __init__(self, block: Block, rows: Rows) -> None:
         self._block, self._rows = block, rows
 
-    def see(self, centers: np.ndarray | Centers, before: np.ndarray | None = None) -> Centers:
-        """Centres as the metric sees them, with their gaps to those `before` if these are given."""
-        block, sweep = self._block, self._rows.sweep
-        if isinstance(centers, np.ndarray):
-            centers = sweep(np.require(centers, np.float64, ["C", "A"]), facing=before)
-        if not block.metric.unit:
-            return centers
-        if block.d <= NARROW or not np.all((centers.norms > 1e-200) & (centers.norms < 1e200)):
-            return sweep(block.see(centers.values), facing=before)
-        lengths = np.where(np.abs(centers.norms - 1) < 2.0**-48, 1, np.sqrt(centers.norms))
-        return centers if np.all(lengths == 1) else sweep(centers.values, over=lengths, facing=before)
+    def see(self, centers: np.ndarray) -> Centers:
+        block = self._block
+        values = np.require(centers, np.float32 if centers.dtype == np.float32 else np.float64, ["C", "A"])
+        squares = self._rows.squares(values)
+        if block.metric.unit and not (squares.min() > 1e-200 and squares.max() < 1e200):
+            values = block.see(values)
+            squares = self._rows.squares(values)
+        return Centers(values, squares, block.metric.unit)
 
     def nearest(
         self, centers: Centers, barred: np.ndarray | None = None, lasting: bool = False
@@ -52,7 +43,6 @@ class Gaps:
         unsure, error = np.flatnonzero(labels < 0), rounding(self._block.d)
         for span, gaps in self._rows.products(unsure, centers):
             index, each = unsure[span], np.arange(len(gaps))
-            gaps *= -2
             gaps += centers.norms * (1 - 2 * error)
             if barred is not None:
                 gaps[each, barred[index]] = math.inf
@@ -83,18 +73,18 @@ class Gaps:
             sizes = self._rows.norms[rows] + centers.norms[own]
             np.subtract(sizes, 2 * part, out=part)
             lost = np.flatnonzero(part <= USABLE * sizes)
-            part[lost] = self.direct(rows[lost], own[lost], centers)
+            if len(lost):
+                part[lost] = self.direct(rows[lost], own[lost], centers)
         return gaps
 
-    def to_all(self, centers: Centers, mended: bool = True) -> Iterator[tuple[slice, np.ndarray]]:
-        """The (rows, centres) gaps for each run of rows, to about ten digits if they are `mended`."""
+    def to_all(self, centers: Centers) -> Iterator[tuple[slice, np.ndarray]]:
+        """The (rows, centres) gaps for each run of rows, to about ten digits."""
         for span, gaps in self._rows.products(np.arange(self._block.n), centers):
             norms = self._rows.norms[span, None]
-            gaps *= -2
             gaps += centers.norms
             gaps += norms
             # A centre this close to a row has much the same norm as the row.
-            if mended and (lost := gaps <= 2 * USABLE * norms).any():
+            if (lost := gaps <= 2 * USABLE * norms).any():
                 i, j = np.nonzero(lost)
                 gaps[i, j] = self.direct(span.start + i, j, centers)
             yield span, gaps
@@ -104,16 +94,19 @@ class Gaps:
         block, gaps = self._block, np.empty(len(index))
         if block.d <= NARROW:
             for span in block.spans(block.d, len(index)):
-                gaps[span] = block.metric.gap(block.rows(index[span]), centers.values[labels[span]])
+                own = block.see(centers.values[labels[span]])
+                gaps[span] = block.metric.gap(block.rows(index[span]), own)
         elif len(index):
-            used, labels = np.unique(labels, return_inverse=True)
-            values = centers.values[used]
-            levels = list(_levels(values))
+            used = np.flatnonzero(np.bincount(labels))
+            sizes, levels = np.zeros(centers.k, np.int64), None
+            sizes[used] = [np.count_nonzero(centers.values[j] != 0) for j in used]
             for span, rows in self._rows.runs(index):
                 own = rows.spread(labels[span])
-                facing = values[own, rows.columns]
+                facing = centers.values[own, rows.columns] / centers.lengths[own]
                 gaps[span] = rows.totals(np.square(rows.values - facing))
-                squares = facing * facing
+                if np.count_nonzero(facing) == sizes[labels[span]].sum():  # there are no other columns
+                    continue
+                squares, levels = facing * facing, levels or list(_levels(centers, used))
                 for grids, totals in levels:
                     limbs = _on_grid(squares, grids[own])
                     gaps[span] += totals[labels[span]] - rows.totals(limbs)
@@ -123,11 +116,11 @@ class Gaps:
         return gaps
 
 
-def _levels(values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _levels(centers: Centers, used: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Cut centres' squares into limbs on grids so coarse that sums are exact. Yield the grids and sums."""
-    k, d = values.shape
-    cells = np.flatnonzero(values != 0)
-    own, squares = cells // d, np.square(values.ravel()[cells])
+    k, (places, columns) = centers.k, np.nonzero(centers.values[used] != 0)
+    own = used[places]
+    squares = np.square(centers.values[own, columns] / centers.lengths[own])
     while squares.any():
         bounds = np.bincount(own, squares, k)
         grids = np.ldexp(1.0, np.maximum(np.frexp(bounds)[1] - 52, -1074))

@@ -10,7 +10,7 @@ from ..._core.block import Block
 from ..._core.contract import Brackets, Counts, Seeder, Tally
 from .gaps import Gaps
 from .ledger import Ledger
-from .rows import Centers, Rows
+from .rows import Centers, Rows, Sweep
 from .seeder import SparseSeeder
 
 _NO_MEDIANS = 'metric="manhattan" needs dense rows. Pass X.toarray(), or use "euclidean" or "cosine".'
@@ -30,52 +30,60 @@ class SparseKernel:
             rows = loops(block.X, block.metric.unit, block.threads)
         self.block, self._rows, self._lasting = block, rows, lasting
         self._gaps = Gaps(block, rows)
-        self._given: Array = None
+        self._ledger = Ledger(block, rows, self._gaps, lasting)
         self._centers: Centers
-        self._ledger: Ledger | None = None
-        self._moved: tuple[Array, Centers] | None = None
+        self._swept: tuple[Tally, Sweep] | None = None
+        self._offered: Centers | None = None  # the means of that sweep
+
+    def _see(self, centers: Array) -> Centers:
+        self._check()
+        return self._offered if self._offered and self._offered.values is centers else self._gaps.see(centers)
+
+    def _check(self) -> None:
+        block, longest = self.block, self._rows.longest
+        if not (longest * min(block.heaviest, 1) > 1e-260 and longest < block.ceiling**2):
+            _ = block.peak  # the norms do not vouch for the values
 
     def assign(self, centers: Array) -> Tally:
-        _ = self.block.peak
-        before = self._centers.values if self._ledger and self._ledger.k == len(centers) else None
-        moved = self._moved
-        seen = self._gaps.see(moved[1] if moved and moved[0] is centers else centers, before)
-        self._given, self._centers, self._moved = centers, seen, None
+        self._centers = seen = self._see(centers)
+        exact = self._swept[0].costs == 0 if self._swept and seen is self._offered else None
+        self._swept = self._offered = None
         self._labels = self._gaps.nearest(seen, lasting=self._lasting)
-        if self._ledger is None or self._ledger.k != seen.k:
-            self._ledger = Ledger(self.block, self._rows, self._gaps, seen.k, self._lasting)
-        return self._ledger.tally(self._labels, seen)
+        tally, sweep = self._ledger.tally(self._labels, seen, exact)
+        self._swept = sweep and (tally, sweep)
+        return tally
 
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
-        """See `Source.means`. The pass that finds them also finds what the next `assign` needs."""
-        sweep, stays = self._rows.sweep, tally.costs == 0
-        sums, over = tally.sums, tally.weights
-        if self.block.metric.unit:
-            over = np.sqrt(sweep(sums).norms)
-        if not (tally.weights.all() and over.min() > 1e-100 and over.max() < 1e100):
+        """See `Source.means`. The pass that sums the clusters has usually found them already."""
+        if not tally.weights.all():
             return None
-        widened = centers is self._given and not self.block.metric.unit
-        before = self._centers.values if widened else np.require(centers, np.float64, ["C", "A"])
-        moved = sweep(sums, over=over, narrow=centers.dtype == np.float32, facing=before)
-        if stays.any():
-            moved.values[stays], moved.norms[stays] = before[stays], sweep(before[stays]).norms
-            moved.cross[stays] = 0
-        self._moved = moved.values.astype(centers.dtype, copy=False), moved
-        return self._moved[0], float(moved.cross.sum())
+        if self._swept and self._swept[0][0] is tally[0] and centers is self._centers.values:
+            sweep = self._swept[1]
+        else:
+            centers, sums = (np.require(table, requirements=["C", "A"]) for table in (centers, tally.sums))
+            sweep, self._swept = self._rows.sweep(sums, centers, tally.weights), None
+        if not (sweep.over.min() > 1e-100 and sweep.over.max() < 1e100):
+            return None
+        for j in (tally.costs == 0).nonzero()[0]:
+            if sweep.shifts[j]:
+                sweep.table[j], sweep.shifts[j] = centers[j], 0
+                sweep.squares[j] = self._rows.squares(centers[j : j + 1])[0]
+        self._offered = Centers(sweep.table, sweep.squares, self.block.metric.unit)
+        return sweep.table, float(sweep.shifts.sum())
 
     def labels(self) -> Array:
         return self._labels.copy()
 
     def costs(self) -> Array:
-        return self._costs_to(self._labels)
+        return self._costs_to(self._labels, self._centers)
 
     def runner_up(self) -> tuple[Array, Array]:
         labels = self._gaps.nearest(self._centers, barred=self._labels)
-        return labels, self._costs_to(labels)
+        return labels, self._costs_to(labels, self._centers)
 
-    def _costs_to(self, labels: Array) -> Array:
+    def _costs_to(self, labels: Array, centers: Centers) -> Array:
         block = self.block
-        costs = self._gaps.to(np.arange(block.n), labels, self._centers) * block.metric.cost_factor
+        costs = self._gaps.to(np.arange(block.n), labels, centers) * block.metric.cost_factor
         if block.blank is not None:
             costs[block.blank] = 1
         return costs
@@ -87,30 +95,32 @@ class SparseKernel:
         raise ValueError(_NO_MEDIANS)
 
     def predict(self, centers: Array) -> Array:
-        _ = self.block.peak
-        return self._gaps.nearest(self._gaps.see(centers))
+        return self._gaps.nearest(self._see(centers))
 
     def conclude(self, centers: Array) -> Tally:
         return self.assign(centers)
 
     def cost(self, centers: Array) -> float:
-        return float(self.assign(centers).costs.sum())
+        seen, weights = self._see(centers), self.block.weights
+        costs = self._costs_to(self._gaps.nearest(seen), seen)
+        return float((costs if weights is None else costs * weights).sum())
 
     def distances(self, centers: Array, dtype: Any) -> Array:
-        block, _ = self.block, self.block.peak
+        block = self.block
         out = np.empty((block.n, len(centers)), dtype)
-        for span, gaps in self._gaps.to_all(self._gaps.see(centers)):
+        for span, gaps in self._gaps.to_all(self._see(centers)):
             out[span] = block.metric.distance(gaps)
         if block.blank is not None:
             out[block.blank] = 1
         return out
 
     def seeder(self) -> Seeder:
-        _ = self.block.peak
+        self._check()
         return SparseSeeder(self.block, self._rows, self._gaps)
 
     def close(self) -> None:
-        self._ledger = self._moved = None
+        self._ledger = Ledger(self.block, self._rows, self._gaps, self._lasting)
+        self._swept = self._offered = None
         self._rows.close()
 
 

@@ -1,74 +1,93 @@
 """Tallies from labels."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from ..._core.block import Block
 from ..._core.contract import Tally
 from .gaps import Gaps
-from .rows import Centers, Rows
+from .rows import LANES, Book, Centers, Rows, Sweep
 
 # A cluster's cost follows from its sums, unless it is this far below its rows' squared norms.
 _CANCELLED = 2.0**-6
 
 
-class Ledger:
-    """Sums for k clusters. They depend on the labels alone, however those were reached.
+class _Later:
+    """An array that is worked out when it is first read."""
 
-    Where X holds more values than the centres do, the sums are kept as two limbs on fixed grids, which add
+    def __init__(self, make: Callable[[], np.ndarray]) -> None:
+        self._make = make
+
+    @cached_property
+    def _array(self) -> np.ndarray:
+        return self._make()
+
+    def __array__(self, dtype: None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._array, dtype, copy=copy)
+
+
+class LazyTally(Tally):
+    """Lloyd's iteration gets its means from the kernel and never reads the sums, a table as large."""
+
+    @property
+    def sums(self) -> np.ndarray:  # type: ignore[override]
+        return np.asarray(self[0])
+
+
+class Ledger:
+    """Sums by cluster. They depend on the labels alone, however those were reached.
+
+    Unless the centres hold far more values than X, the sums are kept as two limbs on fixed grids, which add
     without error, so only rows that change cluster are visited. Otherwise they are summed afresh.
     """
 
-    def __init__(self, block: Block, rows: Rows, gaps: Gaps, k: int, lasting: bool) -> None:
-        self._block, self._rows, self._gaps, self.k = block, rows, gaps, k
+    def __init__(self, block: Block, rows: Rows, gaps: Gaps, lasting: bool) -> None:
+        self._block, self._rows, self._gaps, self._lasting = block, rows, gaps, lasting
         self._pull = np.ones(block.n) if block.pull is None else block.pull
-        self._squares = rows.norms if block.pull is None else rows.norms * block.pull
-        self._labels: np.ndarray | None = None
-        self._pivots = self._grids() if lasting and len(rows.values) > k * block.d else np.empty(0)
-        self._limbs = [self._zeros() for _ in self._pivots]
+        self._book = Book(0, self._pull, np.zeros(2))
 
-    def _zeros(self) -> np.ndarray:
-        table = self._rows.table(self.k)
-        table.fill(0)
-        return table
+    def _open(self, k: int) -> Book:
+        rows, book = self._rows, Book(k, self._pull, np.zeros(2))
+        if self._lasting and 2 * len(rows.values) > k * rows.d:
+            bits = min(50, 52 - math.ceil(math.log2(rows.n)))
+            top = math.frexp(math.sqrt(rows.longest) * self._block.heaviest)[1] + 1
+            least = rows.least * rows.scales.min() * self._pull.min(initial=math.inf, where=self._pull > 0)
+            if 2.0 ** (top - 2 * bits + 48) <= least < math.inf:  # or two limbs would lose digits
+                book.pivots = np.ldexp(1.5, [top - bits + 52, top - 2 * bits + 52])
+                book.limbs = np.zeros((k, -(-rows.d // LANES) * LANES, 2))
+        return book
 
-    def _grids(self) -> np.ndarray:
-        """The pivots that round a value to each limb's grid; none, if two limbs would lose digits."""
-        block, rows = self._block, self._rows
-        bits = min(50, 52 - math.ceil(math.log2(block.n)))
-        top = math.frexp(block.peak * block.heaviest)[1] + 1
-        least = rows.least * rows.scales.min() * self._pull.min(initial=math.inf, where=self._pull > 0)
-        if not 2.0 ** (top - 2 * bits + 48) <= least < math.inf:
-            return np.empty(0)
-        return np.ldexp(1.5, [top - bits + 52, top - 2 * bits + 52])
+    def _moved(self, book: Book, labels: np.ndarray) -> np.ndarray:
+        return np.arange(len(labels)) if book.labels is None else (labels != book.labels).nonzero()[0]
 
-    def _sums(self, labels: np.ndarray, moved: np.ndarray, centers: Centers) -> Centers:
-        """The sums, with their products with the centres."""
-        block, pull = self._block, self._pull
-        if not len(self._pivots):
-            sums = [self._zeros()]
-            self._rows.scatter(sums, np.arange(block.n), labels, pull, self._pivots)
-            return self._rows.sweep(sums[0], facing=centers.values, gaps=False)
-        into, factors = labels[moved], pull[moved]
-        if self._labels is not None:
-            into, factors = np.concatenate([into, self._labels[moved]]), np.concatenate([factors, -factors])
-            moved = np.concatenate([moved, moved])
-        self._rows.scatter(self._limbs, moved, into, factors, self._pivots)
-        return self._rows.sweep(self._limbs[0], plus=self._limbs[1], facing=centers.values, gaps=False)
+    def _sums(self, labels: np.ndarray, k: int) -> np.ndarray:
+        book = self._book if self._book.labels is labels else self._open(k)
+        nowhere = np.zeros((k, self._rows.d), np.float32)
+        return self._rows.step(book, labels, self._moved(book, labels), nowhere, None).table
 
-    def tally(self, labels: np.ndarray, centers: Centers) -> Tally:
-        block, k = self._block, self.k
-        moved = np.arange(block.n) if self._labels is None else np.flatnonzero(labels != self._labels)
-        sums = self._sums(labels, moved, centers)
-        self._labels = labels
+    def tally(
+        self, labels: np.ndarray, centers: Centers, exact: np.ndarray | None
+    ) -> tuple[Tally, Sweep | None]:
+        """The tally and, if more assignments are to follow, the sweep that has the clusters' means.
 
-        labels = labels.astype(np.intp)
-        counts = np.bincount(labels, minlength=k).astype(np.float64)
-        weights = counts if block.pull is None else np.bincount(labels, block.pull, k)
-        squares = np.bincount(labels, self._squares, k)
-        gaps = squares + weights * centers.norms - 2 * sums.cross
+        `exact` marks the clusters that cost nothing last time, if they have kept their centres.
+        """
+        block, k = self._block, centers.k
+        if self._book.k != k:
+            self._book = self._open(k)
+        book, moved = self._book, self._moved(self._book, labels)
+        counts, weights, squares = self._rows.census(book, labels)
+        sweep = self._rows.step(book, labels, moved, centers.values, weights if self._lasting else None)
+        book.labels = labels
+
+        gaps = squares + weights * centers.norms - 2 * sweep.cross / centers.lengths
         unsure = (gaps <= _CANCELLED * squares) & (weights > 0)
+        if exact is not None and exact.any():
+            exact[labels[moved]] = False
+            gaps[exact], unsure[exact] = 0, False
         if unsure.any():
             index = np.flatnonzero(unsure[labels])
             own = labels[index]
@@ -76,4 +95,6 @@ class Ledger:
         costs = gaps * block.metric.cost_factor
         if block.blank is not None:
             costs[0] += block.blank.sum() if block.weights is None else block.weights[block.blank].sum()
-        return Tally(sums.values, weights, costs, counts, len(moved))
+        if not self._lasting:
+            return Tally(sweep.table, weights, costs, counts, len(moved)), None
+        return LazyTally(_Later(lambda: self._sums(labels, k)), weights, costs, counts, len(moved)), sweep

@@ -10,32 +10,16 @@ from ..cpu import vectors as v
 from ..cpu.jit import Entry, inline, renamed, routine, task
 from ..cpu.structs import F32, F64, I32, I64, U8, Struct
 from ..cpu.vectors import view
-from .gaps import NARROW, WHOLE
-from .rows import LANES
+from .block import NARROW
+from .gaps import WHOLE
+from .tables import Matrix, Panel, Scratch, Step, Table, sweep
 
-STRIP = 512  # columns that one task packs
+_LEAD = 512  # stored values between those in use and those asked for
 MOST_ROWS = 1024  # in one task
 
 
-class Matrix(Struct):
-    values: U8  # the loops are compiled for the true types of these two
-    columns: U8
-    starts: I64
-    scales: F64
-    norms: F64
-    n: int
-    d: int
-    unit: bool
-
-
-class Scratch(Struct):
-    stamps: I64  # for each column, one past the last row seen to hold it
-    found: F64  # the least magnitude, and the number of repeated columns
-    scores: F32
-
-
 class Work(Struct):
-    """The arguments of any loop. Each reads only its own."""
+    """The arguments of any loop over runs of rows. Each reads only its own."""
 
     rows: Matrix
     count: int  # of rows, or of entries in `index`
@@ -44,20 +28,18 @@ class Work(Struct):
     labels: I32
     barred: I32
     barring: bool
-    factors: F64
-    pivots: F64
-    limbs: int
-    owners: I64  # for each cluster, the task that adds to it
     out: F64
-    finer: F64  # the second limb of `out`
-    k: int
-    centers: F64
+    centers: Table
+    lengths: F64
     norms: F64
-    error: float  # see `gaps.rounding`
-    width: int  # centres in a line of the panel, padding included; zero if there is no panel
-    lanes: I64  # the centre at each place in a line
-    wide_panel: F64  # (d, width): the centres
-    panel: F32  # (d, width): the centres times -2 and `gain`
+    error: float  # see `rounding`
+    gaps: F64
+    pull: F64
+    marks: U8
+    panel: Panel  # the centres times -2 and, if it is narrow, times `gain`
+    serial: int  # changes with the panel
+    warmth: int  # bytes of it that are worth reading ahead
+    filtered: bool
     terms: F32  # the centres' squared norms times `gain` squared; infinite for padding
     gain: float  # a power of two that brings X well inside float32's range
     longest: float  # the greatest of `terms`
@@ -66,67 +48,28 @@ class Work(Struct):
     losses: F64  # for each centre, the most slack that its rows can have lost since then
 
 
-@task
-def pack(job: Work, scratch: Scratch, strip: int) -> None:
-    d, width, factor = job.rows.d, job.width, -2 * job.gain
-    for first in range(0, width, 8):
-        lines = v.offsets(job.lanes + first, 8, d)
-        for f in range(strip * STRIP, min(d, (strip + 1) * STRIP)):
-            values = v.take(job.centers + f, lines)
-            if factor:
-                v.store(job.panel + (f * width + first), v.convert(values * factor, np.float32))
-            else:
-                v.store(job.wide_panel + (f * width + first), values)
-
-
-class Tables(Struct):
-    """See `Sweep`."""
-
-    k: int
-    d: int
-    values: F64
-    plus: F64
-    adds: bool
-    over: F64
-    divides: bool
-    narrow: bool
-    facing: F64
-    gaps: bool
-    out: F64
-    lanes: F64
-
-
-@task
-def sweep(job: Tables, scratch: Scratch, j: int) -> None:
-    norms = cross = v.splat(0, np.float64, LANES)
-    for f in range(0, job.d, LANES):
-        at, count = j * job.d + f, min(LANES, job.d - f)
-        new = v.load_first(job.values + at, LANES, count)
-        if job.adds:
-            new += v.load_first(job.plus + at, LANES, count)
-        if job.divides:
-            new /= job.over[j]
-        if job.narrow:
-            new = v.convert(v.convert(new, np.float32), np.float64)
-        if job.adds or job.divides:
-            if count == LANES:
-                v.store(job.out + at, new)
-            else:
-                for i in range(count):
-                    job.out[at + i] = v.lane(new, i)
-        other = v.load_first(job.facing + at, LANES, count)
-        norms += new * new
-        cross += (new - other) * (new - other) if job.gaps else new * other
-    v.store(job.lanes + j * LANES, norms)
-    v.store(job.lanes + (job.k + j) * LANES, cross)
-
-
 class Loops(NamedTuple):
     survey: Entry
     dots: Entry
     products: Entry
-    scatter: Entry
+    gains: Entry
+    step: Entry
     sift: Entry
+
+
+@inline
+def _part(job: Work, part: int) -> range:
+    return range(part * job.step, min(job.count, (part + 1) * job.step))
+
+
+@inline
+def _warm(job: Work, scratch: Scratch) -> None:
+    """Read a new panel in order, which is several times quicker than missing its lines one by one."""
+    if scratch.warmed[0] != job.serial:
+        total = 0
+        for at in range(0, job.warmth, 64):
+            total += job.panel.lines[at]
+        scratch.warmed[0], scratch.warmed[1] = job.serial, total
 
 
 @cache
@@ -138,114 +81,174 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
 
     @inline
     @named
-    def entry(rows: Matrix, at: int, scale: float) -> tuple[int, float]:
-        column, value = view(rows.columns, column_type)[at], view(rows.values, value_type)[at]
-        return np.int64(column), np.float64(value) * scale  # type: ignore[return-value]
+    def entry(rows: Matrix, at: int) -> Any:
+        return np.int64(view(rows.columns, column_type)[at]), np.float64(view(rows.values, value_type)[at])
 
     @inline
     @named
-    def fetch(rows: Matrix, i: int) -> None:
+    def four(rows: Matrix, at: int, count: int, lead: int) -> Any:
+        """One to four entries. Zeros in the last one's column fill them up, which spares a row a branch.
+
+        The entries `lead` further on are asked for, as the processor does not look far enough ahead.
+        """
+        v.prefetch(view(rows.columns, column_type) + (at + lead))
+        v.prefetch(view(rows.values, value_type) + (at + lead))
+        columns, last = view(rows.columns, column_type) + at, count - 1
+        values = v.convert(v.load_first(view(rows.values, value_type) + at, 4, count), np.float64)
+        return columns[0], columns[min(1, last)], columns[min(2, last)], columns[last], values
+
+    @inline
+    @named
+    def fetch(rows: Matrix, i: int) -> int:
         """Ask for the start of a row that is soon due: the processor foresees only rows in sequence."""
-        first = rows.starts[i]
-        for at in range(0, 64, 16):
-            v.prefetch(view(rows.columns, column_type) + (first + at))
-            v.prefetch(view(rows.values, value_type) + (first + at))
-            v.prefetch(view(rows.values, value_type) + (first + at + 8))
+        columns, values = view(rows.columns, column_type), view(rows.values, value_type)
+        for at in range(rows.starts[i], rows.starts[i] + 48, 16):
+            v.prefetch(columns + at)
+            v.prefetch(values + at)
+            v.prefetch(values + (at + 8))
+        return int(rows.starts[i])
 
     @inline
     @named
-    def dot(rows: Matrix, i: int, center: F64) -> float:
+    def dot(job: Work, i: int, j: int) -> float:
+        rows, centers = job.rows, job.centers
+        narrow, wide = (
+            view(centers.values, np.float32) + j * rows.d,
+            view(centers.values, np.float64) + j * rows.d,
+        )
         total, scale = 0.0, rows.scales[i]
         for at in range(rows.starts[i], rows.starts[i + 1]):
-            f, x = entry(rows, at, scale)
-            total += x * center[f]
-        return total
+            f, x = entry(rows, at)
+            total += x * scale * (narrow[f] if centers.narrow else wide[f])
+        return total / job.lengths[j]
+
+    def multiplier(dtype: Any, lanes: int) -> Any:
+        """A function for one row times `lanes` centres of a panel, from the `first` on."""
+
+        def variant(function: Any) -> Any:
+            return inline(named(renamed(f"{function.__name__}{lanes}{dtype.__name__}")(function)))
+
+        @variant
+        def terms(rows: Matrix, at: int, count: int, lead: int, scale: float, lines: Any, width: int) -> Any:
+            a, b, c, d, values = four(rows, at, count, lead)
+            x = v.convert(values * scale, dtype)
+            total = v.load(lines + a * width, lanes) * v.lane(x, 0)
+            total = v.multiply_add(
+                v.load(lines + b * width, lanes), v.splat(v.lane(x, 1), dtype, lanes), total
+            )
+            total = v.multiply_add(
+                v.load(lines + c * width, lanes), v.splat(v.lane(x, 2), dtype, lanes), total
+            )
+            return v.multiply_add(
+                v.load(lines + d * width, lanes), v.splat(v.lane(x, 3), dtype, lanes), total
+            )
+
+        @variant
+        def times(job: Work, i: int, lead: int, scale: float, first: int) -> Any:
+            rows, lines, width = job.rows, view(job.panel.lines, dtype) + first, job.panel.width
+            at, end, total = rows.starts[i], rows.starts[i + 1], v.splat(0, dtype, lanes)
+            while at + 4 < end:
+                total += terms(rows, at, 4, lead, scale, lines, width)
+                at += 4
+            return total + terms(rows, at, end - at, lead, scale, lines, width) if at < end else total
+
+        return times
+
+    times4, times8, times16, times32, times64 = (multiplier(np.float32, 2**power) for power in range(2, 7))
+    wide4, wide8, wide32 = (multiplier(np.float64, lanes) for lanes in (4, 8, 32))
 
     @task
     @named
     def survey(job: Work, scratch: Scratch, part: int) -> None:
-        rows, least, repeats = job.rows, scratch.found[0], 0
-        for i in range(part * job.step, min(job.count, (part + 1) * job.step)):
-            norm = 0.0
+        rows, least, repeats = job.rows, v.splat(scratch.found[0], np.float64, 16), 0
+        for i in _part(job, part):
+            norm, ordered, last = 0.0, True, -1
             for at in range(rows.starts[i], rows.starts[i + 1]):
-                f, x = entry(rows, at, 1.0)
+                f, x = entry(rows, at)
                 norm += x * x
-                least = min(least, abs(x) if x != 0 else math.inf)
+                ordered, last = ordered & (f > last), f
+            rows.norms[i] = norm
+            for at in range(rows.starts[i], rows.starts[i + 1] * (not ordered)):
+                f = entry(rows, at)[0]
                 repeats += scratch.stamps[f] == i + 1
                 scratch.stamps[f] = i + 1
-            if rows.unit and norm > 0:
-                rows.scales[i] = scale = 1 / math.sqrt(norm)
-                norm = 0.0
-                for at in range(rows.starts[i], rows.starts[i + 1]):
-                    x = entry(rows, at, scale)[1]
-                    norm += x * x
-            rows.norms[i] = norm
-        scratch.found[0] = least
+        first, end = rows.starts[part * job.step], rows.starts[min(job.count, (part + 1) * job.step)]
+        for at in range(first, end, 16):
+            sizes = v.absolute(
+                v.convert(v.load_first(view(rows.values, value_type) + at, 16, min(16, end - at)), np.float64)
+            )
+            least = v.minimum(least, v.select(sizes > 0, sizes, math.inf))
+        scratch.found[0] = v.least(least)
         scratch.found[1] += repeats
 
     @task
     @named
     def dots(job: Work, scratch: Scratch, part: int) -> None:
-        for m in range(part * job.step, min(job.count, (part + 1) * job.step)):
-            job.out[m] = dot(job.rows, job.index[m], job.centers + job.labels[m] * job.rows.d)
+        for m in _part(job, part):
+            fetch(job.rows, job.index[min(m + 4, job.count - 1)])
+            job.out[m] = dot(job, job.index[m], job.labels[m])
 
     @task
     @named
     def products(job: Work, scratch: Scratch, part: int) -> None:
-        rows = job.rows
-        for m in range(part * job.step, min(job.count, (part + 1) * job.step)):
-            i = job.index[m]
-            for first in range(0, job.width, 8):
-                total, scale = v.splat(0, np.float64, 8), rows.scales[i]
-                for at in range(rows.starts[i], rows.starts[i + 1]):
-                    f, x = entry(rows, at, scale)
-                    total += v.load(job.wide_panel + (f * job.width + first), 8) * x
-                for j in range(first, min(job.k, first + 8)):
-                    job.out[j * job.count + m] = v.lane(total, j - first)
+        k = job.centers.k
+        for m in _part(job, part):
+            i, out, first = job.index[m], job.out + m * k, 0
+            while first + 32 <= k:
+                v.store(out + first, wide32(job, i, _LEAD, job.rows.scales[i], first))
+                first += 32
+            while first < k:
+                v.store_first(out + first, wide8(job, i, _LEAD, job.rows.scales[i], first), k - first)
+                first += 8
 
     @task
     @named
-    def scatter(job: Work, scratch: Scratch, owner: int) -> None:
-        rows = job.rows
-        high, low = (job.pivots[0], job.pivots[1]) if job.limbs else (0.0, 0.0)
-        for m in range(job.count):
-            if m + 6 < job.count and job.owners[job.labels[m + 6]] == owner:
-                fetch(rows, job.index[m + 6])
-            if job.owners[job.labels[m]] != owner:
-                continue
-            i, factor, sums = job.index[m], job.factors[m], job.out + job.labels[m] * rows.d
-            scale, finer = rows.scales[i], job.finer + job.labels[m] * rows.d
-            for at in range(rows.starts[i], rows.starts[i + 1]):
-                f, x = entry(rows, at, scale)
-                x *= factor
-                if job.limbs:
-                    limb = (x + high) - high
-                    finer[f] += ((x - limb) + low) - low
-                    x = limb
-                sums[f] += x
+    def gains(job: Work, scratch: Scratch, part: int) -> None:
+        rows, total = job.rows, v.splat(0, np.float64, 8)
+        _warm(job, scratch)
+        norms, error = v.load_first(job.norms, 8, job.centers.k), 2 * job.error
+        for i in _part(job, part):
+            sizes, scale = norms + rows.norms[i], rows.scales[i]
+            products = (
+                v.tile(wide4(job, i, _LEAD, scale, 0), 2)
+                if job.panel.width == 4
+                else wide8(job, i, _LEAD, scale, 0)
+            )
+            saved = job.gaps[i] - sizes - products
+            job.marks[i] = v.bits(saved >= -error * sizes)
+            total += v.maximum(saved, 0) * job.pull[i]
+        v.store(job.out + 8 * part, total)
 
-    def scorer(lanes: int) -> Any:
-        @inline
-        @named
-        @renamed(f"score{lanes}")
-        def score(job: Work, i: int, first: int, scores: F32) -> Any:
-            rows, panel, width = job.rows, job.panel + first, job.width
-            at, end, scale = rows.starts[i], rows.starts[i + 1], rows.scales[i] * job.gain
-            even, odd = v.load(job.terms + first, lanes), v.splat(0, np.float32, lanes)
-            while at + 1 < end:
-                f, x = entry(rows, at, scale)
-                g, y = entry(rows, at + 1, scale)
-                even = v.multiply_add(v.load(panel + f * width, lanes), v.splat(x, np.float32, lanes), even)
-                odd = v.multiply_add(v.load(panel + g * width, lanes), v.splat(y, np.float32, lanes), odd)
-                at += 2
+    @inline
+    @named
+    def enter(job: Step, limbs: F64, at: int, count: int, lead: int, scale: float, factor: float) -> None:
+        a, b, c, d, values = four(job.rows, at, count, lead)
+        values, pairs = v.repeat(values * scale * factor, 2), v.local(np.float64, 8)
+        high, low = job.pivots[0], job.pivots[1]
+        coarse = (values + high) - high
+        v.store(pairs, v.select(v.iota(8) & 1 == 0, coarse, ((values - coarse) + low) - low))
+        v.store(limbs + 2 * a, v.load(limbs + 2 * a, 2) + v.load(pairs, 2))
+        v.store(limbs + 2 * b, v.load(limbs + 2 * b, 2) + v.load(pairs + 2, 2))
+        v.store(limbs + 2 * c, v.load(limbs + 2 * c, 2) + v.load(pairs + 4, 2))
+        v.store(limbs + 2 * d, v.load(limbs + 2 * d, 2) + v.load(pairs + 6, 2))
+
+    @task
+    @named
+    def step(job: Step, scratch: Scratch, j: int) -> None:
+        rows, limbs = job.rows, job.limbs + j * job.pitch if job.pitch else scratch.limbs
+        last = job.edges[j + 1] - 1
+        for m in range(job.edges[j], last + 1):
+            soon, i = job.order[min(m + rows.ahead, last)], max(job.order[m], ~job.order[m])
+            lead = fetch(rows, max(soon, ~soon)) - rows.starts[i]
+            at, end, scale = rows.starts[i], rows.starts[i + 1], rows.scales[i]
+            factor = job.pull[i] if job.order[m] >= 0 else -job.pull[i]
+            while at + 4 < end:
+                enter(job, limbs, at, 4, lead, scale, factor)
+                at += 4
             if at < end:
-                f, x = entry(rows, at, scale)
-                even = v.multiply_add(v.load(panel + f * width, lanes), v.splat(x, np.float32, lanes), even)
-            v.store(scores + first, even + odd)
-
-        return score
-
-    score8, score16, score32, score64 = map(scorer, (8, 16, 32, 64))
+                enter(job, limbs, at, end - at, lead, scale, factor)
+        if job.sweeps:
+            sweep(job, limbs, j)
 
     @routine
     @named
@@ -253,9 +256,9 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
         """The choice of `Gaps.nearest` among centres that score within `limit`, or -1 if it needs more."""
         rows, best, second, label = job.rows, math.inf, math.inf, -1
         norm, barred = rows.norms[i], job.barred[i] if job.barring else -1
-        for j in range(job.k):
-            if j != barred and not (job.width and scores[j] > limit):
-                gap = (norm + job.norms[j]) - 2 * dot(rows, i, job.centers + j * rows.d)
+        for j in range(job.centers.k):
+            if j != barred and not (job.filtered and scores[j] > limit):
+                gap = (norm + job.norms[j]) - 2 * dot(job, i, j)
                 second = min(second, max(best, gap))
                 if gap < best:
                     best, label = gap, j
@@ -263,51 +266,65 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
         whole = label >= 0 and rows.d > NARROW and best > WHOLE * (norm + job.norms[label])
         return label if clear or whole else -1
 
+    @inline
+    @named
+    def score(job: Work, i: int, lead: int, scores: F32) -> None:
+        width, scale, first = job.panel.width, job.rows.scales[i] * job.gain, 0
+        while first + 64 <= width:
+            v.store(scores + first, times64(job, i, lead, scale, first) + v.load(job.terms + first, 64))
+            first += 64
+        if width & 32:
+            v.store(scores + first, times32(job, i, lead, scale, first) + v.load(job.terms + first, 32))
+            first += 32
+        if width & 16:
+            v.store(scores + first, times16(job, i, lead, scale, first) + v.load(job.terms + first, 16))
+        if width < 16:
+            products = (
+                times8(job, i, lead, scale, 0) if width == 8 else v.tile(times4(job, i, lead, scale, 0), 2)
+            )
+            v.store(scores, products + v.load(job.terms, 8))
+        if job.barring:
+            scores[job.barred[i]] = math.inf
+
     @task
     @named
     def sift(job: Work, scratch: Scratch, part: int) -> None:
-        rows, width, scores = job.rows, job.width, scratch.scores
+        rows, k, scores = job.rows, job.centers.k, scratch.scores
         due, count = v.local(np.int64, MOST_ROWS), 0
-        for i in range(part * job.step, min(job.count, (part + 1) * job.step)):
+        for i in _part(job, part):
             due[count] = i
             if job.bounded:  # an unsure row's label is settled before it is read here again
                 job.slack[i] = job.slack[i] * (1 - 2.0**-22) - job.losses[job.labels[i]]
             count += not (job.bounded and job.slack[i] > 0)
+        _warm(job, scratch)
         for m in range(count):
-            fetch(rows, due[min(m + 4, count - 1)])
-            i, first = due[m], 0
-            while first + 64 <= width:
-                score64(job, i, first, scores)
-                first += 64
-            if width & 32:
-                score32(job, i, first, scores)
-                first += 32
-            if width & 16:
-                score16(job, i, first, scores)
-            if width & 8:
-                score8(job, i, first, scores)
-            if job.barring and width:
-                scores[job.barred[i]] = math.inf
-            lows = v.splat(math.inf, np.float32, 8)
-            for first in range(0, width, 8):
-                lows = v.minimum(lows, v.load(scores + first, 8))
+            i = due[m]
+            if not job.filtered:
+                job.labels[i] = settle(job, i, scores, math.inf)
+                continue
+            lead = _LEAD
+            if 8 * count < 7 * job.step:
+                lead = fetch(rows, due[min(m + rows.ahead, count - 1)]) - rows.starts[i]
+            score(job, i, lead, scores)
+            lows, seconds, places = v.load(scores, 8), v.splat(math.inf, np.float32, 8), v.iota(8)
+            for first in range(8, k, 8):
+                line = v.load(scores + first, 8)
+                seconds = v.minimum(seconds, v.maximum(lows, line))
+                places = v.select(line < lows, v.iota(8) + first, places)
+                lows = v.minimum(lows, line)
+            best = v.least(lows)
+            label = v.least(v.select(lows == best, places, k))
+            second = v.least(v.select(places == label, seconds, lows))
 
             # A score is off by up to `error * (|x|^2 + |c|^2)`; a rival has |c|^2 <= 4 |x|^2 + 2 |best|.
-            best, norm = v.least(lows), rows.norms[i] * job.gain * job.gain
+            norm = rows.norms[i] * job.gain * job.gain
             error = (rows.starts[i + 1] - rows.starts[i] + 8) * 2.0**-24 + job.error
             margin = error * min(12 * norm + 5 * abs(best), 2.2 * (norm + job.longest)) + 1e-22
-            limit, rivals, label = best + margin if error < 0.01 else math.inf, 0, 0
-            lows = v.splat(math.inf, np.float32, 8)
-            for first in range(0, width, 8):
-                line = v.load(scores + first, 8)
-                near = v.bits(line <= limit)
-                rivals += v.count_bits(near)
-                label = first + v.lowest_bit(near | 256) if near else label
-                lows = v.minimum(lows, v.select(line <= limit, math.inf, line))
-            job.labels[i] = label if rivals == 1 else settle(job, i, scores, limit)
+            limit = best + margin if error < 0.01 else math.inf
+            job.labels[i] = label if second > limit else settle(job, i, scores, limit)
             if job.bounded:
-                second = min(norm + v.least(lows), 1e36) * (1 - 3 * error) - 4 * error * norm - 1e-22
-                lead = math.sqrt(max(second, 0.0)) - math.sqrt(max(norm + limit, 0.0))
-                job.slack[i] = lead * (1 - 2.0**-22) if rivals == 1 else 0.0
+                beyond = min(norm + second, 1e36) * (1 - 3 * error) - 4 * error * norm - 1e-22
+                lead = math.sqrt(max(beyond, 0.0)) - math.sqrt(max(norm + limit, 0.0))
+                job.slack[i] = lead * (1 - 2.0**-22) if second > limit else 0.0
 
-    return Loops(survey, dots, products, scatter, sift)
+    return Loops(survey, dots, products, gains, step, sift)

@@ -1,13 +1,11 @@
 """Every loop over stored values, in NumPy and SciPy. `compiled.py` has quicker ones with the same bits.
 
 That holds because sums run in a fixed order (`bincount` and `add.at` keep to storage order) and no multiply
-is fused with an add, unless SciPy does so in `products`, whose results are promised to ten digits only.
+is fused with an add, except in `products` and `gains`, whose results are promised to ten digits only.
 """
 
-import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +15,13 @@ from ..._core.arrays import spans
 from .spare import Spares
 
 _RUN = 2**17  # values in a temporary
-LANES = 32  # a sum along a centre is first made for every 32nd column, as vectors would
+LANES = 16  # a sum along a centre is first made for every 16th column, as vectors would
+WAYS = 4  # and a sum over a cluster's rows for every fourth row, so that additions need not wait
+
+
+def rounding(d: int) -> float:
+    """A bound on the error of a gap from products, as a share of `|x|^2 + |c|^2`."""
+    return (d + 8) * 2.0**-51
 
 
 class Entries(NamedTuple):
@@ -37,33 +41,34 @@ class Entries(NamedTuple):
         return np.bincount(self.spread(np.arange(size)), terms, size).astype(np.float64, copy=False)
 
 
-@dataclass(eq=False)
 class Centers:
-    """A (k, d) float64 table and its rows' squared norms, as `Rows.sweep` returns it."""
+    """A (k, d) table in float32 or float64. Centre j is seen as its values over `lengths[j]`."""
 
-    values: np.ndarray
-    norms: np.ndarray
-    cross: np.ndarray  # each row's product with, or gap to, the same row of `facing`
-    facing: "weakref.ref[np.ndarray] | None"  # weak, or every iteration would keep the one before
+    def __init__(self, values: np.ndarray, squares: np.ndarray, unit: bool) -> None:
+        self.values, self.squares, self.k = values, squares, len(values)
+        self.lengths = np.sqrt(squares + (squares == 0)) if unit else np.ones(self.k)
+        self.norms = np.sign(squares) if unit else squares  # squared, as seen
 
-    @property
-    def k(self) -> int:
-        return len(self.values)
 
-    @cached_property
-    def by_column(self) -> np.ndarray:
-        return np.ascontiguousarray(self.values.T)
+@dataclass
+class Book:
+    """What `Rows.step` carries from one labelling to the next."""
+
+    k: int
+    pull: np.ndarray
+    pivots: np.ndarray  # these round a value to each limb's grid; zeros leave it whole, in the first limb
+    limbs: np.ndarray | None = None  # (k, d and padding, 2): with pivots, the sums for `labels`
+    labels: np.ndarray | None = None
 
 
 class Sweep(NamedTuple):
-    values: np.ndarray
-    plus: np.ndarray | None
-    over: np.ndarray | None
-    narrow: bool
-    facing: np.ndarray | None
-    gaps: bool
-    out: np.ndarray
-    lanes: np.ndarray  # (2, k, LANES): the norms and `cross`, before their last sum
+    """One pass along every cluster's sums."""
+
+    table: np.ndarray  # the sums, or the centres that follow from them
+    cross: np.ndarray  # each sum's product with the present centre's values
+    over: np.ndarray  # what it was divided by
+    squares: np.ndarray  # of `table`'s rows
+    shifts: np.ndarray  # their gaps to the present centre's values
 
 
 class Rows:
@@ -73,24 +78,24 @@ class Rows:
         self.n, self.d = X.shape
         self.values, self.columns, self.starts = X.data, X.indices, X.indptr
         self.unit, self.threads = unit, threads
-        self._spares = Spares()
+        self.spares = Spares()
         self.scales = np.ones(self.n)
         self.norms = np.empty(self.n)  # squared, as seen
         self.least, self.repeats = self._survey()
+        if unit:
+            np.divide(1, np.sqrt(self.norms), out=self.scales, where=self.norms > 0)
+            np.sign(self.norms, out=self.norms, where=self.norms < np.inf)
+        self.longest = float(self.norms.max())
 
     def _survey(self) -> tuple[float, bool]:
-        """Fill in scales and norms. Return the least magnitude but zero, and whether a column repeats."""
+        """Fill in the norms. Return the least magnitude but zero, and whether a column repeats."""
         least, repeats = np.inf, False
         for span, rows in self.runs(np.arange(self.n)):
             with np.errstate(all="ignore"):
-                norms = rows.totals(rows.values * rows.values)
-                if self.unit:
-                    self.scales[span] = 1 / np.sqrt(np.where(norms > 0, norms, 1))
-                    norms = rows.totals(np.square(rows.values * rows.spread(self.scales[span])))
-            self.norms[span] = norms
+                self.norms[span] = rows.totals(rows.values * rows.values)
             least = min(least, np.abs(rows.values).min(initial=np.inf, where=rows.values != 0))
-            cells = rows.spread(np.arange(len(norms)) * self.d) + rows.columns
-            repeats = repeats or not np.diff(np.sort(cells)).all()
+            cells = rows.spread(np.arange(len(rows.counts)) * self.d) + rows.columns
+            repeats = repeats or not (np.all(cells[1:] > cells[:-1]) or np.diff(np.sort(cells)).all())
         return float(least), repeats
 
     def runs(self, index: np.ndarray, width: int = 1) -> Iterator[tuple[slice, Entries]]:
@@ -116,88 +121,34 @@ class Rows:
                 low = high
 
     def products(self, index: np.ndarray, centers: Centers) -> Iterator[tuple[slice, np.ndarray]]:
-        """Runs of the rows at `index` times every centre."""
+        """Runs of the rows at `index` times every centre, times -2."""
         few = (self.starts[index + 1] - self.starts[index]).sum() < self.d
+        table = centers.values.T if few else np.ascontiguousarray(centers.values.T, np.float64)
         for span, rows in self.runs(index, centers.k):
-            table, columns = (
-                (centers.values.T[rows.columns], np.arange(len(rows.columns)))
-                if few
-                else (centers.by_column, rows.columns)
-            )
-            starts = np.concatenate([[0], np.cumsum(rows.counts)], dtype=columns.dtype)
-            yield span, csr_array((rows.values, columns, starts), (len(rows.counts), len(table))) @ table
+            lines, at = (table[rows.columns], np.arange(len(rows.columns))) if few else (table, rows.columns)
+            starts = np.concatenate([[0], np.cumsum(rows.counts)], dtype=at.dtype)
+            products = csr_array((rows.values, at, starts), (len(rows.counts), len(lines))) @ lines
+            yield span, np.multiply(products, -2 / centers.lengths, out=products)
 
     def dots(self, index: np.ndarray, labels: np.ndarray, centers: Centers) -> np.ndarray:
         """Each row at `index` times the centre that `labels` names for it."""
         dots = np.empty(len(index))
         for span, rows in self.runs(index):
             dots[span] = rows.totals(rows.values * centers.values[rows.spread(labels[span]), rows.columns])
-        return dots
+        return dots / centers.lengths[labels]
 
-    def scatter(
-        self,
-        sums: list[np.ndarray],
-        index: np.ndarray,
-        labels: np.ndarray,
-        factors: np.ndarray,
-        pivots: np.ndarray,
-    ) -> None:
-        """Add the rows at `index`, times `factors`, to the clusters that `labels` names.
+    def gains(self, centers: Centers, gaps: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """By how much each of up to eight centres would lower `gaps @ pull`.
 
-        With no pivots `sums` is one table. Otherwise it is two, and each takes the limb on one pivot's grid.
+        With it comes a byte for each row, whose bit j is set if centre j may lower that row's gap.
         """
-        tables = [table.reshape(-1) for table in sums]
-        for span, rows in self.runs(index):
-            cells = rows.spread(labels[span].astype(np.int64) * self.d) + rows.columns
-            values = rows.values * rows.spread(factors[span])
-            if not len(pivots):
-                np.add.at(tables[0], cells, values)
-            for table, pivot in zip(tables, pivots, strict=False):
-                limbs = (values + pivot) - pivot
-                np.add.at(table, cells, limbs)
-                values -= limbs
-
-    def table(self, k: int) -> np.ndarray:
-        return self._spares.table(k, self.d)
-
-    def sweep(
-        self,
-        values: np.ndarray,
-        *,
-        plus: np.ndarray | None = None,
-        over: np.ndarray | None = None,
-        narrow: bool = False,
-        facing: np.ndarray | None = None,
-        gaps: bool = True,
-    ) -> Centers:
-        """One pass over (k, d) tables, which on wide data costs more than a pass over the rows.
-
-        The result is `values` itself, `values + plus`, or `values / over` rounded to float32 if `narrow`.
-        It comes with its gaps to `facing`, or else its products with it.
-        """
-        out = values if plus is None and over is None else self.table(len(values))
-        lanes = np.zeros((2, len(values), LANES))
-        self._sweep(Sweep(values, plus, over, narrow, facing, gaps, out, lanes))
-        norms, cross = lanes.sum(axis=2)
-        return Centers(out, norms, cross, None if facing is None else weakref.ref(facing))
-
-    def _sweep(self, sweep: Sweep) -> None:
-        values, plus, over, narrow, facing, gaps, out, lanes = sweep
-        whole = self.d // LANES * LANES
-        for span in spans(len(values), _RUN // self.d + 1):
-            if plus is not None:
-                np.add(values[span], plus[span], out=out[span])
-            if over is not None:
-                quotients = values[span] / over[span, None]
-                out[span] = quotients.astype(np.float32) if narrow else quotients
-            new = out[span]
-            with np.errstate(over="ignore"):
-                terms = [new * new]
-                if facing is not None:
-                    terms.append(np.square(new - facing[span]) if gaps else new * facing[span])
-            for table, part in zip(lanes, terms, strict=False):
-                table[span] = part[:, :whole].reshape(len(new), -1, LANES).sum(axis=1)
-                table[span, : self.d - whole] += part[:, whole:]
+        total, marks, error = np.zeros(centers.k), np.empty(self.n, np.uint8), 2 * rounding(self.d)
+        for span, products in self.products(np.arange(self.n), centers):
+            sizes = centers.norms[:, None] + self.norms[span]
+            saved = gaps[span] - sizes - products.T
+            marks[span] = np.packbits(saved >= -error * sizes, axis=0, bitorder="little")[0]
+            total += (np.maximum(saved, 0) * pull[span]).sum(axis=1)
+        return total, marks
 
     def sift(self, centers: Centers, barred: np.ndarray | None, lasting: bool) -> np.ndarray:
         """Each row's nearest centre where a shortcut proves it, and -1 elsewhere.
@@ -206,6 +157,73 @@ class Rows:
         """
         return np.full(self.n, -1, np.int32)
 
+    def census(self, book: Book, labels: np.ndarray) -> np.ndarray:
+        """Each cluster's rows, pull and weighted norms, as a (3, k) table."""
+        places, size = labels * np.intp(WAYS) + np.arange(self.n) % WAYS, book.k * WAYS
+        parts = [np.bincount(places, terms, size) for terms in (None, book.pull, book.pull * self.norms)]
+        return _folded(np.reshape(parts, (-1, WAYS))).reshape(3, -1)
+
+    def step(
+        self, book: Book, labels: np.ndarray, moved: np.ndarray, centers: np.ndarray, weights: Any
+    ) -> Sweep:
+        """The sweep of the sums for `labels`, which differ from the book's at the rows that `moved`."""
+        sums, pull = self.spares.table(book.k, self.d, np.float64)[0], book.pull
+        if book.limbs is None:
+            sums.fill(0)
+            for cells, values in self._cells(np.arange(self.n), labels, pull, self.d):
+                np.add.at(sums.reshape(-1), cells, values)
+        else:
+            for owners, factors in [(labels, pull)] + [(book.labels, -pull)] * (book.labels is not None):
+                for cells, values in self._cells(moved, owners, factors, book.limbs.shape[1]):
+                    for level, pivot in enumerate(book.pivots):
+                        limbs = (values + pivot) - pivot
+                        np.add.at(book.limbs.reshape(-1, 2)[:, level], cells, limbs)
+                        values -= limbs
+            np.add(book.limbs[:, : self.d, 0], book.limbs[:, : self.d, 1], out=sums)
+        return self.sweep(sums, centers, weights)
+
+    def _cells(self, index: np.ndarray, labels: Any, factors: np.ndarray, width: int) -> Iterator[Any]:
+        """Runs of the rows at `index`, times their factors, with their places in a (k, width) table."""
+        for span, rows in self.runs(index):
+            firsts = labels[index[span]].astype(np.int64) * width
+            yield rows.spread(firsts) + rows.columns, rows.values * rows.spread(factors[index[span]])
+
+    def sweep(self, sums: np.ndarray, centers: np.ndarray, weights: np.ndarray | None) -> Sweep:
+        """With `weights`, the table is the means, in the type of `centers`. Without, only `cross` is new."""
+        k = len(sums)
+        table = sums if weights is None else self.spares.table(k, self.d, centers.dtype)[0]
+        sweep = Sweep(table, *np.ones((4, k)))
+        for span in spans(k, _RUN // 4 // self.d + 1):
+            with np.errstate(all="ignore"):
+                sweep.cross[span] = _along(sums[span] * centers[span])
+                if weights is not None:
+                    sweep.over[span] = np.sqrt(self.squares(sums[span])) if self.unit else weights[span]
+                    np.divide(sums[span], sweep.over[span, None], out=table[span], casting="same_kind")
+                    sweep.squares[span] = self.squares(table[span])
+                    sweep.shifts[span] = self.squares(np.subtract(table[span], centers[span], dtype=float))
+        return sweep
+
+    def squares(self, table: np.ndarray) -> np.ndarray:
+        """The squared length of each row of a (k, d) table."""
+        with np.errstate(over="ignore"):
+            runs = spans(len(table), _RUN // self.d + 1)
+            return np.concatenate([_along(np.square(table[span], dtype=float)) for span in runs])
+
     def close(self) -> None:
         """Release threads and buffers."""
-        self._spares = Spares()
+        self.spares = Spares()
+
+
+def _along(terms: np.ndarray) -> np.ndarray:
+    """The sum of each row, in the order that vectors take."""
+    k, d = terms.shape
+    whole = d // LANES * LANES
+    lanes = terms[:, :whole].reshape(k, -1, LANES).sum(axis=1)
+    lanes[:, : d - whole] += terms[:, whole:]
+    return _folded(lanes)
+
+
+def _folded(lanes: np.ndarray) -> np.ndarray:
+    while lanes.shape[1] > 1:
+        lanes = lanes[:, ::2] + lanes[:, 1::2]
+    return lanes[:, 0]

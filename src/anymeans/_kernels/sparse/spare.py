@@ -1,32 +1,32 @@
 """Memory for (k, d) tables, used again once nothing refers to it.
 
-An iteration makes two such tables, and fresh pages take longer to get than to fill.
+Every iteration makes such a table, and fresh pages take longer to get than to fill.
 """
 
 import weakref
+from typing import Any
 
 import numpy as np
-
-_SMALL = 2**16  # values; below this the allocator reuses memory itself
-_HUGE = 2**19  # values; from here NumPy asks for huge pages, which come far quicker
-_AT_ONCE = 8  # about as many tables as a fit holds
 
 
 class Spares:
     def __init__(self) -> None:
-        self._free: list[np.ndarray] = []
+        self.count = 0  # of the tables handed out, which are numbered from one
+        self._free: list[tuple[np.ndarray, int]] = []
 
-    def table(self, k: int, d: int) -> np.ndarray:
-        """An uninitialised table. Copy one that is to outlive the fit: it may hold others' memory too."""
-        size, free = k * d, self._free
-        if size < _SMALL:
-            return np.empty((k, d))
-        while free and len(free[-1]) < size:
+    def table(self, k: int, d: int, dtype: Any) -> tuple[np.ndarray, int]:
+        """A table, and the number of the one whose values it still holds, or zero."""
+        size, free = k * d * np.dtype(dtype).itemsize, self._free
+        while free and not size <= len(free[-1][0]) <= 1.6 * size:
             free.pop()
-        if not free:
-            free.extend(np.empty((_AT_ONCE if size < _HUGE else 1, size)))
-        memory = free.pop()
+        memory, number = free.pop() if free else (np.empty(size, np.uint8), 0)
+        self.count += 1
         # Behind a memoryview, `flat` is the base of every view made from it, and so outlives them all.
-        flat = np.frombuffer(memory.data, count=size)
-        weakref.finalize(flat, free.append, memory)
-        return flat.reshape(k, d)
+        flat = np.frombuffer(memory.data, dtype, k * d)
+        weakref.finalize(flat, _give_back, weakref.ref(self), memory, self.count)
+        return flat.reshape(k, d), number
+
+
+def _give_back(owner: "weakref.ref[Spares]", memory: np.ndarray, number: int) -> None:
+    if spares := owner():
+        spares._free.append((memory, number))
