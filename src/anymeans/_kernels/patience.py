@@ -12,12 +12,13 @@ LONG, _TO_LOAD, _TO_COMPILE = 1.0, 0.3, 20.0
 _spent = 0.0
 
 
-def is_worth_loading(seconds: float, choice: str) -> bool:
+def is_worth_loading(seconds: float, choice: str, loop: str = "search_tiles") -> bool:
+    """`loop` names a compiled function that the work cannot do without."""
     global _spent
     if choice == "portable":
         return False
     _spent += math.inf if choice == "tuned" or seconds > LONG else seconds
-    return _spent > _TO_COMPILE or (_spent > _TO_LOAD and _was_compiled())
+    return _spent > _TO_COMPILE or (_spent > _TO_LOAD and _was_compiled(loop))
 
 
 @cache
@@ -28,6 +29,6 @@ def source_digest() -> str:
 
 
 @cache
-def _was_compiled() -> bool:
+def _was_compiled(loop: str) -> bool:
     folder = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent)
-    return any(folder.glob(f"*/**/*search_tiles*{source_digest()}*.nbi"))
+    return any(folder.glob(f"*/**/*{loop}*{source_digest()}*.nbi"))

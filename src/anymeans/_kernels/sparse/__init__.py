@@ -17,11 +17,13 @@ __all__ = ["SparseBlock", "SparseKernel", "bind_sparse"]
 def bind_sparse(block: Block, job: Job) -> SparseKernel:
     """Both sets of loops give the same bits, so small work need not wait for the compiled ones."""
     seconds = job.passes * (3e5 + block.X.nnz * (10 + job.k / 2) + (block.n + block.d) * job.k * 5) * 1e-9
+    if job.passes <= 2 and seconds < 0.008 * job.passes:
+        block.threads = 1  # done before a new thread would be of use
     loops = Rows
-    if is_worth_loading(seconds, job.choice):
+    if is_worth_loading(seconds, job.choice, "sparse_sift"):
         from .compiled import CompiledRows
 
         loops = CompiledRows
-    bind = partial(SparseKernel, loops=loops, lasting=job.passes > 1)
+    bind = partial(SparseKernel, loops=loops, lasting=job.passes > 2)
     origin = origin_of(block)
     return bind(block) if origin is None else cast(SparseKernel, CentredKernel(block, origin, bind))
