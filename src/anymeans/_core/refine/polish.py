@@ -28,6 +28,13 @@ def polished(source: Source, now: Descent) -> Array | None:
     if not (len(picks.rows) and picks.scores[0] > 0.5):
         return None
     rows, each = to_host(source.rows(picks.rows)), np.arange(len(picks.rows))
+    # Only the columns that these rows use can change. In sparse data, one more stands for all the rest.
+    whole, used = sums, np.flatnonzero(rows.any(axis=0))
+    if 2 * len(used) < source.d:
+        rows, sums = (np.pad(table[:, used], ((0, 0), (0, 1))) for table in (rows, whole))
+        means = whole / weights[:, None]
+        means[:, used] = 0
+        sums[:, -1] = weights * np.sqrt(np.einsum("ij,ij->i", means, means))
     labels, pull = np.sum(source.map(label_and_pull, picks.rows), axis=0)
     labels, origin, moved = labels.astype(np.int64), rows[0], False
     centred, pulls = rows - origin, rows * pull[:, None]
@@ -55,7 +62,10 @@ def polished(source: Source, now: Descent) -> Array | None:
                 weights[old] -= pull[i]
                 weights[new] += pull[i]
                 labels[i], moved = new, True
-    return metric.project(source.home.put(sums / weights[:, None]), source.dtype) if moved else None
+    if sums is not whole:
+        whole[:, used] = sums[:, :-1]
+    whole /= weights[:, None]
+    return metric.project(source.home.put(whole), source.dtype) if moved else None
 
 
 def _restlessness(kernel: Kernel, mass: np.ndarray) -> Array:
