@@ -143,4 +143,4 @@ class Options:
             xp.finfo(source.dtype).max
         ):
             raise ValueError("init holds a value too large for X's type. Start from centres nearer the rows.")
-        return xp.astype(centers, xp.float64)
+        return xp.astype(centers, xp.float64, copy=False)

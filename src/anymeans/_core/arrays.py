@@ -90,6 +90,8 @@ def patch(array: Array, mask: Array, values: Array) -> Array:
 
 def with_rows(array: Array, indices: Any, rows: Array) -> Array:
     """A copy of `array` with `rows` at the distinct host `indices`."""
+    if isinstance(array, np.ndarray):
+        return patch(array.copy(), indices, to_host(rows))
     place, size = place_of(array), array.shape[0]
     order = np.arange(size)
     order[indices] = size + np.arange(len(indices))

@@ -35,6 +35,7 @@ def fit(source: Source, plan: Plan, watch: Watcher | None = None) -> Descent:
     for _ in range(plan.restarts):
         start = source.metric.project(plan.seeding(source, plan.k, plan.rng), source.dtype)
         descent = descend(source, start, plan.stopping, watch)
+        del start  # on wide data it is large
         # The margin keeps rounding from choosing between equal clusterings.
         if best is None or descent.cost < best.cost * (1 - 1e-10):
             best = descent

@@ -70,9 +70,10 @@ def merged(source: Source, grown: Descent, k: int, blur: float, rng: np.random.G
 def _partners(
     source: Source, points: np.ndarray, masses: np.ndarray, biases: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each cluster's cheapest partner, and the price. It is exact for the Euclidean metric alone."""
+    """Each cluster's cheapest partner, and the price (exact if Euclidean). `points` is overwritten."""
     home, xp, count = source.home, source.home.xp, len(masses)
-    centred = home.put(points - points[masses.argmax()])
+    points -= points[masses.argmax()].copy()
+    centred = home.put(points)
     index, lightness, bias = home.arange(count), home.put(1 / masses), home.put(biases)
     partners, prices = [], []
     for span in spans(count, max(16, 2**18 // count)):

@@ -30,7 +30,7 @@ def joining(metric: Metric, share: Array, gap: Array) -> Array:
 def gaps_between(a: Array, b: Array) -> Array:
     """Squared distances from each of `a` to each of `b`. Both should be centred: it uses a product."""
     xp = namespace(a)
-    return xp.abs(xp.vecdot(a, a)[:, None] + (xp.vecdot(b, b) - (2 * a) @ b.T))
+    return xp.abs(xp.vecdot(a, a)[:, None] + (xp.vecdot(b, b) - 2 * (a @ b.T)))
 
 
 def ranking(values: np.ndarray) -> np.ndarray:
