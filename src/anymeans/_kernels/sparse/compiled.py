@@ -83,16 +83,16 @@ class CompiledRows(Rows):
         job.warmth = len(panel.lines) if len(panel.lines) < min(2**22, 16 * len(self.values)) else 0
         self._team.run(tables.pack, panel, strips, 2 * self.d * width)
 
-    def products(self, index: np.ndarray, centers: Centers) -> Iterator[tuple[slice, np.ndarray]]:
+    def gaps(self, index: np.ndarray, centers: Centers) -> Iterator[tuple[slice, np.ndarray]]:
         if len(index) * self._length < self.d / 4:
-            yield from super().products(index, centers)
+            yield from super().gaps(index, centers)
             return
         self._job(centers)
         self._pack(self._wide, centers, -(-centers.k // 8) * 8, 1)
         for span in spans(len(index), max(256, 2**17 // centers.k)):
             job = self._job(centers)
             job.index, job.out = index[span], np.empty((span.stop - span.start, centers.k))
-            self._run(self._loops.products, len(job.index), 1 + centers.k / 4)
+            self._run(self._loops.gaps, len(job.index), 1 + centers.k / 4)
             yield span, job.out
 
     def dots(self, index: np.ndarray, labels: np.ndarray, centers: Centers) -> np.ndarray:
@@ -113,9 +113,9 @@ class CompiledRows(Rows):
         job, k = self._job(centers), centers.k
         job.gain = gain = 2.0 ** min(400, 20 - math.frexp(math.sqrt(self.longest))[1])
         job.longest = float(centers.norms.max()) * gain * gain
-        job.filtered = job.longest < 1e33 and 4 * len(self.values) > self.d and k <= _MOST
-        job.barred, job.barring, job.bounded = barred, barred is not None, lasting and job.filtered
         width = 4 if k <= 4 else 8 if k <= 8 else -(-k // 16) * 16
+        job.filtered = job.longest < 1e33 and k <= _MOST and 3 * len(self.values) * k > self.d * width
+        job.barred, job.barring, job.bounded = barred, barred is not None, lasting and job.filtered
         if job.filtered:
             if self._filter.k != k:
                 self._labels, self._drifts = None, np.zeros(k)
@@ -190,6 +190,7 @@ class CompiledRows(Rows):
         """Say where the next sweep is to leave its results."""
         job, k = self._step, len(centers)
         job.centers.hold(centers)
+        job.out.values = None  # which may free it for this very use
         table, job.held = self.spares.table(k, self.d, np.float64 if weights is None else centers.dtype)
         job.out.hold(table)
         job.number, job.changed = self.spares.count, np.full(k, self.spares.count)

@@ -41,9 +41,9 @@ class Gaps:
         if labels.min() >= 0:
             return labels
         unsure, error = np.flatnonzero(labels < 0), rounding(self._block.d)
-        for span, gaps in self._rows.products(unsure, centers):
+        for span, gaps in self._rows.gaps(unsure, centers):
             index, each = unsure[span], np.arange(len(gaps))
-            gaps += centers.norms * (1 - 2 * error)
+            gaps -= 2 * error * centers.norms
             if barred is not None:
                 gaps[each, barred[index]] = math.inf
             labels[index] = best = gaps.argmin(axis=1)
@@ -79,13 +79,11 @@ class Gaps:
 
     def to_all(self, centers: Centers) -> Iterator[tuple[slice, np.ndarray]]:
         """The (rows, centres) gaps for each run of rows, to about ten digits."""
-        for span, gaps in self._rows.products(np.arange(self._block.n), centers):
-            norms = self._rows.norms[span, None]
-            gaps += centers.norms
-            gaps += norms
+        for span, gaps in self._rows.gaps(np.arange(self._block.n), centers):
             # A centre this close to a row has much the same norm as the row.
-            if (lost := gaps <= 2 * USABLE * norms).any():
-                i, j = np.nonzero(lost)
+            limits = 2 * USABLE * self._rows.norms[span, None]
+            if gaps.min() <= limits.max():
+                i, j = np.divmod(np.flatnonzero(gaps <= limits), centers.k)
                 gaps[i, j] = self.direct(span.start + i, j, centers)
             yield span, gaps
 
@@ -118,7 +116,8 @@ class Gaps:
 
 def _levels(centers: Centers, used: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Cut centres' squares into limbs on grids so coarse that sums are exact. Yield the grids and sums."""
-    k, (places, columns) = centers.k, np.nonzero(centers.values[used] != 0)
+    k, d = centers.values.shape
+    places, columns = np.divmod(np.flatnonzero(centers.values[used] != 0), d)
     own = used[places]
     squares = np.square(centers.values[own, columns] / centers.lengths[own])
     while squares.any():

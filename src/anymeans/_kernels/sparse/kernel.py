@@ -56,6 +56,7 @@ class SparseKernel:
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
         """See `Source.means`. The pass that sums the clusters has usually found them already."""
         if not tally.weights.all():
+            self._swept = None
             return None
         if self._swept and self._swept[0][0] is tally[0] and centers is self._centers.values:
             sweep = self._swept[1]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
@@ -16,17 +15,13 @@ _CANCELLED = 2.0**-6
 
 
 class _Later:
-    """An array that is worked out when it is first read."""
+    """An array that is worked out whenever it is read, and so holds no memory."""
 
     def __init__(self, make: Callable[[], np.ndarray]) -> None:
         self._make = make
 
-    @cached_property
-    def _array(self) -> np.ndarray:
-        return self._make()
-
     def __array__(self, dtype: None = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self._array, dtype, copy=copy)
+        return self._make()
 
 
 class LazyTally(Tally):
@@ -66,7 +61,9 @@ class Ledger:
     def _sums(self, labels: np.ndarray, k: int) -> np.ndarray:
         book = self._book if self._book.labels is labels else self._open(k)
         nowhere = np.zeros((k, self._rows.d), np.float32)
-        return self._rows.step(book, labels, self._moved(book, labels), nowhere, None).table
+        sums = self._rows.step(book, labels, self._moved(book, labels), nowhere, None).table
+        self._rows.spares.release()  # whoever reads the sums is about to need room
+        return sums
 
     def tally(
         self, labels: np.ndarray, centers: Centers, exact: np.ndarray | None

@@ -51,7 +51,7 @@ class Work(Struct):
 class Loops(NamedTuple):
     survey: Entry
     dots: Entry
-    products: Entry
+    gaps: Entry
     gains: Entry
     step: Entry
     sift: Entry
@@ -190,15 +190,17 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
 
     @task
     @named
-    def products(job: Work, scratch: Scratch, part: int) -> None:
-        k = job.centers.k
+    def gaps(job: Work, scratch: Scratch, part: int) -> None:
+        rows, k = job.rows, job.centers.k
         for m in _part(job, part):
             i, out, first = job.index[m], job.out + m * k, 0
             while first + 32 <= k:
-                v.store(out + first, wide32(job, i, _LEAD, job.rows.scales[i], first))
+                sizes = v.load(job.norms + first, 32) + rows.norms[i]
+                v.store(out + first, sizes + wide32(job, i, _LEAD, rows.scales[i], first))
                 first += 32
             while first < k:
-                v.store_first(out + first, wide8(job, i, _LEAD, job.rows.scales[i], first), k - first)
+                rest = v.load_first(job.norms + first, 8, k - first) + rows.norms[i]
+                v.store_first(out + first, rest + wide8(job, i, _LEAD, rows.scales[i], first), k - first)
                 first += 8
 
     @task
@@ -327,4 +329,4 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
                 lead = math.sqrt(max(beyond, 0.0)) - math.sqrt(max(norm + limit, 0.0))
                 job.slack[i] = lead * (1 - 2.0**-22) if second > limit else 0.0
 
-    return Loops(survey, dots, products, gains, step, sift)
+    return Loops(survey, dots, gaps, gains, step, sift)

@@ -1,7 +1,7 @@
 """Every loop over stored values, in NumPy and SciPy. `compiled.py` has quicker ones with the same bits.
 
 That holds because sums run in a fixed order (`bincount` and `add.at` keep to storage order) and no multiply
-is fused with an add, except in `products` and `gains`, whose results are promised to ten digits only.
+is fused with an add, except in `gaps` and `gains`, whose results are promised to ten digits only.
 """
 
 from collections.abc import Iterator
@@ -120,15 +120,17 @@ class Rows:
                 yield span, Entries(values, self.columns[at], sizes)
                 low = high
 
-    def products(self, index: np.ndarray, centers: Centers) -> Iterator[tuple[slice, np.ndarray]]:
-        """Runs of the rows at `index` times every centre, times -2."""
+    def gaps(self, index: np.ndarray, centers: Centers) -> Iterator[tuple[slice, np.ndarray]]:
+        """`|x|^2 + |c|^2 - 2 x.c` for runs of the rows at `index` and every centre."""
         few = (self.starts[index + 1] - self.starts[index]).sum() < self.d
         table = centers.values.T if few else np.ascontiguousarray(centers.values.T, np.float64)
         for span, rows in self.runs(index, centers.k):
             lines, at = (table[rows.columns], np.arange(len(rows.columns))) if few else (table, rows.columns)
             starts = np.concatenate([[0], np.cumsum(rows.counts)], dtype=at.dtype)
-            products = csr_array((rows.values, at, starts), (len(rows.counts), len(lines))) @ lines
-            yield span, np.multiply(products, -2 / centers.lengths, out=products)
+            gaps = csr_array((rows.values, at, starts), (len(rows.counts), len(lines))) @ lines
+            gaps *= -2 / centers.lengths
+            gaps += centers.norms
+            yield span, np.add(gaps, self.norms[index[span], None], out=gaps)
 
     def dots(self, index: np.ndarray, labels: np.ndarray, centers: Centers) -> np.ndarray:
         """Each row at `index` times the centre that `labels` names for it."""
@@ -143,11 +145,11 @@ class Rows:
         With it comes a byte for each row, whose bit j is set if centre j may lower that row's gap.
         """
         total, marks, error = np.zeros(centers.k), np.empty(self.n, np.uint8), 2 * rounding(self.d)
-        for span, products in self.products(np.arange(self.n), centers):
-            sizes = centers.norms[:, None] + self.norms[span]
-            saved = gaps[span] - sizes - products.T
-            marks[span] = np.packbits(saved >= -error * sizes, axis=0, bitorder="little")[0]
-            total += (np.maximum(saved, 0) * pull[span]).sum(axis=1)
+        for span, theirs in self.gaps(np.arange(self.n), centers):
+            saved = np.subtract(gaps[span], theirs.T, order="C")
+            near = saved >= -error * (centers.norms[:, None] + self.norms[span])
+            marks[span] = np.packbits(near, axis=0, bitorder="little")[0]
+            total += (np.maximum(saved, 0, out=saved) * pull[span]).sum(axis=1)
         return total, marks
 
     def sift(self, centers: Centers, barred: np.ndarray | None, lasting: bool) -> np.ndarray:
@@ -211,7 +213,7 @@ class Rows:
 
     def close(self) -> None:
         """Release threads and buffers."""
-        self.spares = Spares()
+        self.spares.release()
 
 
 def _along(terms: np.ndarray) -> np.ndarray:

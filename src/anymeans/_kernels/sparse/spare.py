@@ -12,21 +12,26 @@ import numpy as np
 class Spares:
     def __init__(self) -> None:
         self.count = 0  # of the tables handed out, which are numbered from one
-        self._free: list[tuple[np.ndarray, int]] = []
+        self._released = 0
+        self._spare: tuple[np.ndarray, int] | None = None
 
     def table(self, k: int, d: int, dtype: Any) -> tuple[np.ndarray, int]:
         """A table, and the number of the one whose values it still holds, or zero."""
-        size, free = k * d * np.dtype(dtype).itemsize, self._free
-        while free and not size <= len(free[-1][0]) <= 1.6 * size:
-            free.pop()
-        memory, number = free.pop() if free else (np.empty(size, np.uint8), 0)
+        size, spare, self._spare = k * d * np.dtype(dtype).itemsize, self._spare, None
+        if spare and not size <= len(spare[0]) <= 1.6 * size:
+            spare = None
+        memory, number = spare or (np.empty(size, np.uint8), 0)
         self.count += 1
         # Behind a memoryview, `flat` is the base of every view made from it, and so outlives them all.
         flat = np.frombuffer(memory.data, dtype, k * d)
         weakref.finalize(flat, _give_back, weakref.ref(self), memory, self.count)
         return flat.reshape(k, d), number
 
+    def release(self) -> None:
+        """Keep nothing of the tables so far."""
+        self._spare, self._released = None, self.count
+
 
 def _give_back(owner: "weakref.ref[Spares]", memory: np.ndarray, number: int) -> None:
-    if spares := owner():
-        spares._free.append((memory, number))
+    if (spares := owner()) and number > spares._released:
+        spares._spare = memory, number
