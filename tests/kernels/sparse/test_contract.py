@@ -38,7 +38,7 @@ class TestPortableWide(TestPortable):
 
 class TestTuned(TestPortable):
     choice = "tuned"
-    dtypes = ()  # each pair of types compiles afresh; test_kernel.py has one more
+    dtypes = ()  # each pair of types compiles afresh; sources/test_sparse.py has one more
 
 
 class TestTunedWide(TestPortableWide):

@@ -12,9 +12,9 @@ from ..cpu.jit import Entry
 from ..cpu.structs import aligned
 from ..cpu.team import Team
 from . import tables
-from .loops import MOST_ROWS, Work, loops_for
+from .loops import MOST_ROWS, Work, loops_for, prepare
 from .rows import LANES, WAYS, Book, Centers, Rows, Sweep, rounding
-from .tables import STRIP, Matrix, Panel, Scratch, Step, Table
+from .tables import Matrix, Panel, Scratch, Step, Table
 
 _MOST = 2**16  # centres that the filter has room for
 _TASK = 2**19  # cycles
@@ -57,7 +57,7 @@ class CompiledRows(Rows):
         self._step = Step(rows=rows, centers=self._centers, sums=Table(), out=Table(), unit=self.unit)
         self._filter, self._wide = (Panel(centers=self._centers, narrow=narrow) for narrow in (True, False))
         self._latest: np.ndarray | None = None  # the means from the last sweep, if that was of a step
-        self._labels: np.ndarray | None = None  # those that the rows' slack holds for
+        self._labels = np.empty(0, np.int32)  # those that the rows' slack holds for
 
     def _run(self, entry: Entry, count: int, cycles: float, step: int = 0) -> None:
         """Run a loop over `count` rows, at about `cycles` for each stored value."""
@@ -72,16 +72,20 @@ class CompiledRows(Rows):
 
     def _pack(self, panel: Panel, centers: Centers, width: int, gain: float) -> None:
         """Lay out the centres for the next loop."""
-        job, strips, latest = self._work, -(-self.d // STRIP), centers.values is self._latest
+        job, latest = self._work, centers.values is self._latest
         if (panel.k, panel.width) != (centers.k, width):
-            panel.k, panel.width, panel.number, panel.lines = centers.k, width, 0, None
+            panel.k, panel.width, panel.gain, panel.number, panel.lines = centers.k, width, gain, 0, None
             panel.lines = aligned(self.d * width * (4 if panel.narrow else 8), np.uint8)
-        stale = self._step.changed > panel.number if latest else np.ones(centers.k, bool)
-        panel.stale, panel.number = stale.view(np.uint8), self.spares.count * latest
-        panel.factors, panel.drifts = -2 * gain / centers.lengths, np.zeros((strips, width), np.float32)
-        job.panel, job.serial = panel, job.serial + 1
+            panel.strip = max(256, min(2**14 // width, self.d // 4))
+            panel.drifts = np.zeros((-(-self.d // panel.strip), width), np.float32)
+        panel.lengths, panel.changed, panel.number = (
+            centers.lengths,
+            self._step.changed,
+            panel.number * latest,
+        )
+        self._team.run(tables.pack, panel, len(panel.drifts), 2 * self.d * width)
+        panel.number, job.panel, job.serial = self.spares.count * latest, panel, job.serial + 1
         job.warmth = len(panel.lines) if len(panel.lines) < min(2**22, 16 * len(self.values)) else 0
-        self._team.run(tables.pack, panel, strips, 2 * self.d * width)
 
     def gaps(self, index: np.ndarray, centers: Centers) -> Iterator[tuple[slice, np.ndarray]]:
         if len(index) * self._length < self.d / 4:
@@ -102,7 +106,7 @@ class CompiledRows(Rows):
         return job.out
 
     def gains(self, centers: Centers, gaps: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        job, step = self._job(centers), min(MOST_ROWS, int(2**14 / self._length) + 1)
+        job, step = self._job(centers), min(MOST_ROWS, int(2**15 / self._length) + 1)
         self._pack(self._wide, centers, 4 if centers.k <= 4 else 8, 1)
         job.gaps, job.pull, job.marks = gaps, pull, np.empty(self.n, np.uint8)
         job.out = np.empty((-(-self.n // step), 8))
@@ -118,29 +122,15 @@ class CompiledRows(Rows):
         job.barred, job.barring, job.bounded = barred, barred is not None, lasting and job.filtered
         if job.filtered:
             if self._filter.k != k:
-                self._labels, self._drifts = None, np.zeros(k)
+                self._labels, job.slack = np.zeros(self.n, np.int32), np.zeros(self.n, np.float32)
+                job.drifts, job.losses = np.zeros((2, k))
                 job.terms = np.full(max(width, 8), np.inf, np.float32)
-            job.terms[:k] = centers.norms * gain * gain
             self._pack(self._filter, centers, width, gain)
-            # The lines hold twice the centres, rounded.
-            moved = np.sqrt(self._filter.drifts.sum(axis=0, dtype=float)[:k])
-            self._drifts += moved * 0.5001 + (np.sqrt(job.terms[:k]) * 2.0**-22 + 1e-15)
-        if job.bounded:
-            self._bound(job)
-        else:
-            job.labels = np.empty(self.n, np.int32)
+            prepare.call(job.address)
+        job.labels = self._labels.copy() if job.bounded else np.empty(self.n, np.int32)
+        self._labels = job.labels if job.bounded else self._labels
         self._run(self._loops.sift, self.n, 1 + width / 16 if job.filtered else 3 * k)
         return job.labels
-
-    def _bound(self, job: Work) -> None:
-        """Let rows keep their labels while the centres have moved less than their lead (Hamerly 2010)."""
-        drifts, self._drifts = self._drifts, np.zeros(len(self._drifts))
-        *_, second, first = sorted([0, *drifts.tolist()])
-        job.losses = drifts + first
-        job.losses[drifts.argmax()] = first + second
-        if self._labels is None:
-            self._labels, job.slack = np.zeros(self.n, np.int32), np.zeros(self.n, np.float32)
-        job.labels = self._labels = self._labels.copy()
 
     def census(self, book: Book, labels: np.ndarray) -> np.ndarray:
         job = self._step
@@ -153,15 +143,11 @@ class CompiledRows(Rows):
         self, book: Book, labels: np.ndarray, moved: np.ndarray, centers: np.ndarray, weights: Any
     ) -> Sweep:
         job, k, limbs = self._step, book.k, book.limbs
-        changed, before = job.changed, job.results
         sweep = self._aim(centers, weights)
         if centers is self._latest and book.labels is not None:
-            # A cluster that no row entered or left has its mean already.
-            job.changed = changed
-            changed[labels[moved]] = changed[book.labels[moved]] = job.number
-            job.results[:] = before
-            np.copyto(sweep.cross, before[4], where=sweep.shifts > 0)
-            sweep.shifts.fill(0)
+            job.changed[labels[moved]] = job.changed[book.labels[moved]] = job.number
+        else:
+            job.changed, job.edges = np.full(k, job.number), np.empty(k + 2, np.int64)
         self._latest = None
         index = moved if limbs is not None else (job.changed == job.number)[labels].nonzero()[0]
         size = int(_BETWEEN_SIGNALS / self._length) + 1  # of a run of rows
@@ -172,7 +158,7 @@ class CompiledRows(Rows):
         job.given, job.clears = False, limbs is None
         job.follows = book.limbs is not None and book.labels is not None
         for span in spans(len(index) or 1, self.n if limbs is None else min(size, 2**18)):
-            job.index, job.sweeps, job.edges = index[span], span.stop >= len(index), np.zeros(k + 2, np.int64)
+            job.index, job.sweeps = index[span], span.stop >= len(index)
             job.order = np.empty(len(job.index) * (1 + job.follows), np.int64)
             tables.group.call(job.address, len(job.index))
             self._team.run(self._loops.step, job, k, 3 * len(job.order) * self._length + 2 * centers.size)
@@ -182,6 +168,7 @@ class CompiledRows(Rows):
     def sweep(self, sums: np.ndarray, centers: np.ndarray, weights: np.ndarray | None) -> Sweep:
         job, sweep, self._latest = self._step, self._aim(centers, weights), None
         job.sums.hold(sums)
+        job.changed = np.full(len(sums), job.number)
         job.given, job.clears, job.sweeps, job.edges = True, False, True, np.zeros(len(sums) + 1, np.int64)
         self._team.run(self._loops.step, job, len(sums), 2 * sums.size)
         return sweep
@@ -193,9 +180,9 @@ class CompiledRows(Rows):
         job.out.values = None  # which may free it for this very use
         table, job.held = self.spares.table(k, self.d, np.float64 if weights is None else centers.dtype)
         job.out.hold(table)
-        job.number, job.changed = self.spares.count, np.full(k, self.spares.count)
+        job.number, job.earlier = self.spares.count, job.results
         job.averages, job.weights, job.results = weights is not None, weights, np.empty((5, k))
-        return Sweep(table, *job.results[:4])
+        return Sweep(table, job.results[0], job.results[1], job.results[2], job.results[3])
 
     def squares(self, table: np.ndarray) -> np.ndarray:
         job = Step(centers=Table().hold(table), results=np.empty(len(table)))

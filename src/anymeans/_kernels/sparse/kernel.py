@@ -55,7 +55,7 @@ class SparseKernel:
 
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
         """See `Source.means`. The pass that sums the clusters has usually found them already."""
-        if not tally.weights.all():
+        if np.count_nonzero(tally.weights) < len(centers):
             self._swept = None
             return None
         if self._swept and self._swept[0][0] is tally[0] and centers is self._centers.values:
@@ -63,7 +63,7 @@ class SparseKernel:
         else:
             centers, sums = (np.require(table, requirements=["C", "A"]) for table in (centers, tally.sums))
             sweep, self._swept = self._rows.sweep(sums, centers, tally.weights), None
-        if not (sweep.over.min() > 1e-100 and sweep.over.max() < 1e100):
+        if not all(1e-100 < over < 1e100 for over in sweep.over.tolist()):
             return None
         for j in (tally.costs == 0).nonzero()[0]:
             if sweep.shifts[j]:

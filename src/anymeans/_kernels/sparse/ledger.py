@@ -28,7 +28,7 @@ class LazyTally(Tally):
     """Lloyd's iteration gets its means from the kernel and never reads the sums, a table as large."""
 
     @property
-    def sums(self) -> np.ndarray:  # type: ignore[override]
+    def sums(self) -> np.ndarray:
         return np.asarray(self[0])
 
 
@@ -82,10 +82,10 @@ class Ledger:
 
         gaps = squares + weights * centers.norms - 2 * sweep.cross / centers.lengths
         unsure = (gaps <= _CANCELLED * squares) & (weights > 0)
-        if exact is not None and exact.any():
+        if exact is not None and np.count_nonzero(exact):
             exact[labels[moved]] = False
             gaps[exact], unsure[exact] = 0, False
-        if unsure.any():
+        if np.count_nonzero(unsure):
             index = np.flatnonzero(unsure[labels])
             own = labels[index]
             gaps[unsure] = np.bincount(own, self._gaps.to(index, own, centers) * self._pull[index], k)[unsure]

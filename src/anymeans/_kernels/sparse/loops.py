@@ -36,7 +36,7 @@ class Work(Struct):
     gaps: F64
     pull: F64
     marks: U8
-    panel: Panel  # the centres times -2 and, if it is narrow, times `gain`
+    panel: Panel
     serial: int  # changes with the panel
     warmth: int  # bytes of it that are worth reading ahead
     filtered: bool
@@ -45,7 +45,8 @@ class Work(Struct):
     longest: float  # the greatest of `terms`
     bounded: bool
     slack: F32  # by how much, at least, each row's second centre is farther than its first; times `gain`
-    losses: F64  # for each centre, the most slack that its rows can have lost since then
+    drifts: F64  # for each centre, the most that it can have moved since then
+    losses: F64  # and the most slack that its rows can have lost
 
 
 class Loops(NamedTuple):
@@ -70,6 +71,51 @@ def _warm(job: Work, scratch: Scratch) -> None:
         for at in range(0, job.warmth, 64):
             total += job.panel.lines[at]
         scratch.warmed[0], scratch.warmed[1] = job.serial, total
+
+
+@inline
+def _two_least(scores: F32, k: int) -> Any:
+    """The place of the least score, that score, and the next."""
+    lows, seconds, places = v.load(scores, 8), v.splat(math.inf, np.float32, 8), v.iota(8)
+    for first in range(8, k, 8):
+        line = v.load(scores + first, 8)
+        seconds = v.minimum(seconds, v.maximum(lows, line))
+        places = v.select(line < lows, v.iota(8) + first, places)
+        lows = v.minimum(lows, line)
+    best = v.least(lows)
+    label = v.least(v.select(lows == best, places, k))
+    return label, best, v.least(v.select(places == label, seconds, lows))
+
+
+@inline
+def _judge(job: Work, bests: F64, seconds: F64, norms: Any, sizes: Any) -> None:
+    """Turn eight rows' best scores into limits for a rival, and their seconds into slack, or -1 if one is."""
+    best, second, norms = v.load(bests, 8), v.load(seconds, 8), norms * job.gain * job.gain
+    # A score is off by up to `error * (|x|^2 + |c|^2)`; a rival has |c|^2 <= 4 |x|^2 + 2 |best|.
+    error = v.convert(sizes + 8, np.float64) * 2.0**-24 + job.error
+    margin = error * v.minimum(12 * norms + 5 * v.absolute(best), 2.2 * (norms + job.longest)) + 1e-22
+    limit = v.select(error < 0.01, best + margin, math.inf)
+    beyond = v.minimum(norms + second, 1e36) * (1 - 3 * error) - 4 * error * norms - 1e-22
+    lead = v.sqrt(v.maximum(beyond, 0)) - v.sqrt(v.maximum(norms + limit, 0))
+    v.store(bests, limit)
+    v.store(seconds, v.select(second > limit, v.maximum(lead, 0) * (1 - 2.0**-22), -1))
+
+
+@Entry
+def prepare(job: Work) -> None:
+    """Finish a new narrow panel. Rows keep their labels while the centres move less than their lead."""
+    panel, first, second = job.panel, 0.0, 0.0
+    for j in range(panel.k):
+        job.terms[j], moved = job.norms[j] * job.gain * job.gain, 0.0
+        for at in range(j, -(-job.rows.d // panel.strip) * panel.width, panel.width):
+            moved += panel.drifts[at]
+            panel.drifts[at] = 0
+        # The lines hold twice the centres, rounded.
+        job.drifts[j] += math.sqrt(moved) * 0.501 + math.sqrt(job.terms[j]) * 2.0**-22 + 1e-15
+        first, second = max(first, job.drifts[j]), max(second, min(first, job.drifts[j]))
+    for j in range(panel.k * job.bounded):  # Hamerly 2010
+        job.losses[j] = job.drifts[j] + (second if job.drifts[j] == first else first)
+        job.drifts[j] = 0
 
 
 @cache
@@ -291,42 +337,34 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
     @task
     @named
     def sift(job: Work, scratch: Scratch, part: int) -> None:
-        rows, k, scores = job.rows, job.centers.k, scratch.scores
+        rows, scores = job.rows, scratch.scores
         due, count = v.local(np.int64, MOST_ROWS), 0
         for i in _part(job, part):
             due[count] = i
             if job.bounded:  # an unsure row's label is settled before it is read here again
                 job.slack[i] = job.slack[i] * (1 - 2.0**-22) - job.losses[job.labels[i]]
             count += not (job.bounded and job.slack[i] > 0)
+        if not job.filtered:
+            for m in range(count):
+                job.labels[due[m]] = settle(job, due[m], scores, math.inf)
+            return
         _warm(job, scratch)
+        bests, seconds = v.local(np.float64, MOST_ROWS), v.local(np.float64, MOST_ROWS)
+        norms, sizes = v.local(np.float64, MOST_ROWS), v.local(np.int64, MOST_ROWS)
         for m in range(count):
-            i = due[m]
-            if not job.filtered:
-                job.labels[i] = settle(job, i, scores, math.inf)
-                continue
-            lead = _LEAD
+            i, lead = due[m], _LEAD
             if 8 * count < 7 * job.step:
                 lead = fetch(rows, due[min(m + rows.ahead, count - 1)]) - rows.starts[i]
             score(job, i, lead, scores)
-            lows, seconds, places = v.load(scores, 8), v.splat(math.inf, np.float32, 8), v.iota(8)
-            for first in range(8, k, 8):
-                line = v.load(scores + first, 8)
-                seconds = v.minimum(seconds, v.maximum(lows, line))
-                places = v.select(line < lows, v.iota(8) + first, places)
-                lows = v.minimum(lows, line)
-            best = v.least(lows)
-            label = v.least(v.select(lows == best, places, k))
-            second = v.least(v.select(places == label, seconds, lows))
-
-            # A score is off by up to `error * (|x|^2 + |c|^2)`; a rival has |c|^2 <= 4 |x|^2 + 2 |best|.
-            norm = rows.norms[i] * job.gain * job.gain
-            error = (rows.starts[i + 1] - rows.starts[i] + 8) * 2.0**-24 + job.error
-            margin = error * min(12 * norm + 5 * abs(best), 2.2 * (norm + job.longest)) + 1e-22
-            limit = best + margin if error < 0.01 else math.inf
-            job.labels[i] = label if second > limit else settle(job, i, scores, limit)
+            job.labels[i], bests[m], seconds[m] = _two_least(scores, job.centers.k)
+            norms[m], sizes[m] = rows.norms[i], rows.starts[i + 1] - rows.starts[i]
+        for m in range(0, count, 8):
+            _judge(job, bests + m, seconds + m, v.load(norms + m, 8), v.load(sizes + m, 8))
+        for m in range(count):
             if job.bounded:
-                beyond = min(norm + second, 1e36) * (1 - 3 * error) - 4 * error * norm - 1e-22
-                lead = math.sqrt(max(beyond, 0.0)) - math.sqrt(max(norm + limit, 0.0))
-                job.slack[i] = lead * (1 - 2.0**-22) if second > limit else 0.0
+                job.slack[due[m]] = max(seconds[m], 0.0)
+            if seconds[m] < 0:
+                score(job, due[m], 0, scores)
+                job.labels[due[m]] = settle(job, due[m], scores, bests[m])
 
     return Loops(survey, dots, gaps, gains, step, sift)

@@ -11,7 +11,6 @@ from ..cpu.structs import F32, F64, I32, I64, U8, Struct
 from ..cpu.vectors import view
 from .rows import LANES, WAYS
 
-STRIP = 256  # columns that one task packs
 _PAIRS = 2 * LANES
 
 
@@ -64,26 +63,28 @@ class Panel(Struct):
     """Centres side by side, so that one line holds all that a stored value is multiplied by."""
 
     centers: Table
-    factors: F64  # for each centre
-    stale: U8  # for each centre, whether the lines hold something else
+    lengths: F64
+    gain: float  # the lines hold the centres as seen, times this and -2
+    changed: I64  # see `Step`
+    number: int  # of the table that the lines hold, if `changed` counts from it; otherwise zero
+    k: int
     width: int  # of a line: a multiple of four
     lines: U8  # (d, width)
     narrow: bool
-    k: int
-    number: int  # of the table that the lines hold, or zero: see `Step.changed`
-    drifts: F32  # (strips, width), if narrow: the summed squared change in what the lines held
+    strip: int  # columns in one task
+    drifts: F32  # (tasks, width), if narrow: the summed squared change in what the lines held
 
 
 @task
-def pack(job: Panel, scratch: Scratch, strip: int) -> None:
-    centers, width = job.centers, job.width
-    for first in range(0, centers.k, 4):
-        last, d = centers.k - 1, centers.d
-        if not v.bits(v.load_first(job.stale + first, 4, centers.k - first) > 0):
+def pack(job: Panel, scratch: Scratch, part: int) -> None:
+    centers, width, d = job.centers, job.width, job.centers.d
+    for first in range(0, job.k, 4):
+        four = first, min(first + 1, job.k - 1), min(first + 2, job.k - 1), min(first + 3, job.k - 1)
+        if job.number and v.greatest(v.take(job.changed, four)) <= job.number:
             continue
-        rows = first * d, min(first + 1, last) * d, min(first + 2, last) * d, min(first + 3, last) * d
-        factors, drifts = v.load_first(job.factors + first, 4, centers.k - first), v.splat(0, np.float32, 4)
-        for f in range(strip * STRIP, min(d, (strip + 1) * STRIP)):
+        rows = four[0] * d, four[1] * d, four[2] * d, four[3] * d
+        factors, drifts = -2 * job.gain / v.take(job.lengths, four), v.splat(0, np.float32, 4)
+        for f in range(part * job.strip, min(d, (part + 1) * job.strip)):
             if centers.narrow:
                 wide = v.convert(v.take(view(centers.values, np.float32) + f, rows), np.float64) * factors
             else:
@@ -96,7 +97,7 @@ def pack(job: Panel, scratch: Scratch, strip: int) -> None:
             else:
                 v.store(view(job.lines, np.float64) + (f * width + first), wide)
         if job.narrow:
-            v.store(job.drifts + (strip * width + first), drifts)
+            v.store(job.drifts + (part * width + first), drifts)
 
 
 class Step(Struct):
@@ -110,6 +111,7 @@ class Step(Struct):
     census: F64  # (3, k)
     ways: F64  # (k, WAYS, 4): the census before its last sums
     index: I64  # the rows to add
+    earlier: F64  # the last sweep's `results`
     changed: I64  # for each cluster, the number of the first table that held its present mean
     number: int  # of `out`
     held: int  # the number of the table whose values `out` starts with
@@ -156,6 +158,8 @@ def count(job: Step, k: int, n: int) -> None:
 def group(job: Step, size: int) -> None:
     """Sort the rows at `index` by the clusters whose sums they change."""
     edges = job.edges
+    for j in range(job.centers.k + 2):
+        edges[j] = 0
     for m in range(size):
         edges[job.labels[job.index[m]] + 2] += 1
         if job.follows:
@@ -192,9 +196,12 @@ def _sums(job: Step, limbs: F64, j: int, f: int) -> Any:
 @routine
 def sweep(job: Step, limbs: F64, j: int) -> None:
     k, d, out = job.centers.k, job.centers.d, job.out
-    if job.changed[j] < job.number:
+    if job.changed[j] < job.number:  # no row entered or left, so the centre is the mean already
         for f in range(0, d * (job.changed[j] > job.held), LANES):
             _put(out, j * d + f, min(LANES, d - f), _load(job.centers, j * d + f, d - f))
+        earlier = job.earlier + j
+        job.results[j] = job.results[4 * k + j] = earlier[4 * k] if earlier[3 * k] else earlier[0]
+        job.results[k + j], job.results[2 * k + j], job.results[3 * k + j] = earlier[k], earlier[2 * k], 0
         return
     over = job.weights[j] if job.averages else 1.0
     cross = ahead = squares = shifts = length = zeros = v.splat(0, np.float64, LANES)
