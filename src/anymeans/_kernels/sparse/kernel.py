@@ -28,6 +28,8 @@ class SparseKernel:
             rows.close()
             block = _tidied(block)
             rows = loops(block.X, block.metric.unit, block.threads)
+        if rows.norms.all():
+            block.blank = None  # which spares a pass over X
         self.block, self._rows, self._lasting = block, rows, lasting
         self._gaps = Gaps(block, rows)
         self._ledger = Ledger(block, rows, self._gaps, lasting)
