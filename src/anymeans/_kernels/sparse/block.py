@@ -26,7 +26,7 @@ class SparseBlock(Block):
     def rows(self, index: slice | Array) -> Array:
         if isinstance(index, slice) or self.d <= NARROW:
             return super().rows(index)
-        X, rows = self.X, np.zeros((len(index), self.d))
+        X, rows = self.X, np.full((len(index), self.d), 0.0)
         for row, i in zip(rows, index.tolist(), strict=True):
             span = slice(X.indptr[i], X.indptr[i + 1])
             np.add.at(row, X.indices[span], self.metric.view(X.data[span].astype(np.float64)))

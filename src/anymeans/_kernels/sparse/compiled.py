@@ -14,6 +14,7 @@ from ..cpu.team import Team
 from . import tables
 from .loops import MOST_ROWS, Work, loops_for, prepare
 from .rows import LANES, WAYS, Book, Centers, Rows, Sweep, rounding
+from .spare import zeros
 from .tables import Matrix, Panel, Scratch, Step, Table
 
 _MOST = 2**16  # centres that the filter has room for
@@ -74,8 +75,8 @@ class CompiledRows(Rows):
         """Lay out the centres for the next loop."""
         job, latest = self._work, centers.values is self._latest
         if (panel.k, panel.width) != (centers.k, width):
-            panel.k, panel.width, panel.gain, panel.number, panel.lines = centers.k, width, gain, 0, None
-            panel.lines = aligned(self.d * width * (4 if panel.narrow else 8), np.uint8)
+            panel.k, panel.width, panel.gain, panel.number = centers.k, width, gain, 0
+            panel.lines = zeros(self.d * width * (4 if panel.narrow else 8), panel.lines)
             panel.strip = max(256, min(2**14 // width, self.d // 4))
             panel.drifts = np.zeros((-(-self.d // panel.strip), width), np.float32)
         panel.lengths, panel.changed, panel.number = (
@@ -139,12 +140,10 @@ class CompiledRows(Rows):
         tables.count.call(job.address, book.k, self.n)
         return job.census
 
-    def step(
-        self, book: Book, labels: np.ndarray, moved: np.ndarray, centers: np.ndarray, weights: Any
-    ) -> Sweep:
+    def step(self, book: Book, labels: np.ndarray, moved: np.ndarray, centers: Any, weights: Any) -> Sweep:
         job, k, limbs = self._step, book.k, book.limbs
-        sweep = self._aim(centers, weights)
-        if centers is self._latest and book.labels is not None:
+        sweep = self._aim(k, centers, weights)
+        if weights is not None and centers is self._latest and book.labels is not None:
             job.changed[labels[moved]] = job.changed[book.labels[moved]] = job.number
         else:
             job.changed, job.edges = np.full(k, job.number), np.empty(k + 2, np.int64)
@@ -161,25 +160,25 @@ class CompiledRows(Rows):
             job.index, job.sweeps = index[span], span.stop >= len(index)
             job.order = np.empty(len(job.index) * (1 + job.follows), np.int64)
             tables.group.call(job.address, len(job.index))
-            self._team.run(self._loops.step, job, k, 3 * len(job.order) * self._length + 2 * centers.size)
+            self._team.run(self._loops.step, job, k, 3 * len(job.order) * self._length + 2 * k * self.d)
         self._latest = None if weights is None else sweep.table
         return sweep
 
     def sweep(self, sums: np.ndarray, centers: np.ndarray, weights: np.ndarray | None) -> Sweep:
-        job, sweep, self._latest = self._step, self._aim(centers, weights), None
+        job, sweep, self._latest = self._step, self._aim(len(sums), centers, weights), None
         job.sums.hold(sums)
         job.changed = np.full(len(sums), job.number)
         job.given, job.clears, job.sweeps, job.edges = True, False, True, np.zeros(len(sums) + 1, np.int64)
         self._team.run(self._loops.step, job, len(sums), 2 * sums.size)
         return sweep
 
-    def _aim(self, centers: np.ndarray, weights: np.ndarray | None) -> Sweep:
+    def _aim(self, k: int, centers: Any, weights: np.ndarray | None) -> Sweep:
         """Say where the next sweep is to leave its results."""
-        job, k = self._step, len(centers)
-        job.centers.hold(centers)
-        job.out.values = None  # which may free it for this very use
+        job = self._step
+        job.out.values = job.centers.values = None  # which may free one for this very use
         table, job.held = self.spares.table(k, self.d, np.float64 if weights is None else centers.dtype)
         job.out.hold(table)
+        job.centers.hold(table if centers is None else centers)
         job.number, job.earlier = self.spares.count, job.results
         job.averages, job.weights, job.results = weights is not None, weights, np.empty((5, k))
         return Sweep(table, job.results[0], job.results[1], job.results[2], job.results[3])

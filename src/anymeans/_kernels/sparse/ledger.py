@@ -9,6 +9,7 @@ from ..._core.block import Block
 from ..._core.contract import Tally
 from .gaps import Gaps
 from .rows import LANES, Book, Centers, Rows, Sweep
+from .spare import zeros
 
 # A cluster's cost follows from its sums, unless it is this far below its rows' squared norms.
 _CANCELLED = 2.0**-6
@@ -44,7 +45,7 @@ class Ledger:
         self._pull = np.ones(block.n) if block.pull is None else block.pull
         self._book = Book(0, self._pull, np.zeros(2))
 
-    def _open(self, k: int) -> Book:
+    def _open(self, k: int, memory: np.ndarray | None = None) -> Book:
         rows, book = self._rows, Book(k, self._pull, np.zeros(2))
         if self._lasting and 2 * len(rows.values) > k * rows.d:
             bits = min(50, 52 - math.ceil(math.log2(rows.n)))
@@ -52,7 +53,7 @@ class Ledger:
             least = rows.least * rows.scales.min() * self._pull.min(initial=math.inf, where=self._pull > 0)
             if 2.0 ** (top - 2 * bits + 48) <= least < math.inf:  # or two limbs would lose digits
                 book.pivots = np.ldexp(1.5, [top - bits + 52, top - 2 * bits + 52])
-                book.limbs = np.zeros((k, -(-rows.d // LANES) * LANES, 2))
+                book.limbs = zeros(k * -(-rows.d // LANES) * LANES * 16, memory).view(float).reshape(k, -1, 2)
         return book
 
     def _moved(self, book: Book, labels: np.ndarray) -> np.ndarray:
@@ -60,8 +61,7 @@ class Ledger:
 
     def _sums(self, labels: np.ndarray, k: int) -> np.ndarray:
         book = self._book if self._book.labels is labels else self._open(k)
-        nowhere = np.zeros((k, self._rows.d), np.float32)
-        sums = self._rows.step(book, labels, self._moved(book, labels), nowhere, None).table
+        sums = self._rows.step(book, labels, self._moved(book, labels), None, None).table
         self._rows.spares.release()  # whoever reads the sums is about to need room
         return sums
 
@@ -74,7 +74,7 @@ class Ledger:
         """
         block, k = self._block, centers.k
         if self._book.k != k:
-            self._book = self._open(k)
+            self._book = self._open(k, self._book.limbs)
         book, moved = self._book, self._moved(self._book, labels)
         counts, weights, squares = self._rows.census(book, labels)
         sweep = self._rows.step(book, labels, moved, centers.values, weights if self._lasting else None)

@@ -165,10 +165,11 @@ class Rows:
         parts = [np.bincount(places, terms, size) for terms in (None, book.pull, book.pull * self.norms)]
         return _folded(np.reshape(parts, (-1, WAYS))).reshape(3, -1)
 
-    def step(
-        self, book: Book, labels: np.ndarray, moved: np.ndarray, centers: np.ndarray, weights: Any
-    ) -> Sweep:
-        """The sweep of the sums for `labels`, which differ from the book's at the rows that `moved`."""
+    def step(self, book: Book, labels: np.ndarray, moved: np.ndarray, centers: Any, weights: Any) -> Sweep:
+        """The sweep of the sums for `labels`, which differ from the book's at the rows that `moved`.
+
+        With neither centres nor weights, the sums are all that it holds.
+        """
         sums, pull = self.spares.table(book.k, self.d, np.float64)[0], book.pull
         if book.limbs is None:
             sums.fill(0)
@@ -182,7 +183,7 @@ class Rows:
                         np.add.at(book.limbs.reshape(-1, 2)[:, level], cells, limbs)
                         values -= limbs
             np.add(book.limbs[:, : self.d, 0], book.limbs[:, : self.d, 1], out=sums)
-        return self.sweep(sums, centers, weights)
+        return self.sweep(sums, sums if centers is None else centers, weights)
 
     def _cells(self, index: np.ndarray, labels: Any, factors: np.ndarray, width: int) -> Iterator[Any]:
         """Runs of the rows at `index`, times their factors, with their places in a (k, width) table."""

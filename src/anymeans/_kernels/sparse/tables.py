@@ -212,10 +212,11 @@ def sweep(job: Step, limbs: F64, j: int) -> None:
         over = math.sqrt(v.total(length))
     for f in range(0, d, LANES):
         at, count = j * d + f, min(LANES, d - f)
-        sums, old = _sums(job, limbs, j, f), _load(job.centers, at, count)
+        sums = _sums(job, limbs, j, f)
         if job.clears:
             v.store(limbs + 2 * f, v.tile(zeros, 2))
         new = _put(out, at, count, sums / over)
+        old = _load(job.centers, at, count)
         cross += sums * old
         ahead += sums * new
         squares += new * new
