@@ -1,7 +1,8 @@
 """TF-IDF rows against scikit-learn, with the kernel left to "auto". --slow adds fifty times the rows.
 
 Most tables give the best of repeated calls, once compiled code is loaded. The last has what a script pays for
-its only fit: the import and the first call, with compiled code in the cache.
+its only fit: the import and the first call, with compiled code in the cache. scikit-learn has no cosine, so
+that row is set against its Euclidean fit, which may take another number of iterations.
 """
 
 import tempfile
