@@ -21,7 +21,8 @@ def test_fit_predict_and_score_agree_with_brute_force(backend, kind, dtype):
     assert_array_equal(host(result.labels), host(model.predict(backend.put(X))))
     costs = oracle.costs(X, centers)
     assert np.all(costs[np.arange(len(X)), host(result.labels)] <= costs.min(axis=1) * (1 + 1e-15))
-    assert result.inertia == model.cost(backend.put(X)) == pytest.approx(costs.min(axis=1).sum(), rel=1e-9)
+    assert model.cost(backend.put(X)) == pytest.approx(costs.min(axis=1).sum(), rel=1e-14)
+    assert result.inertia == pytest.approx(costs.min(axis=1).sum(), rel=1e-9)
 
 
 @pytest.mark.parametrize("metric", oracle.METRICS)

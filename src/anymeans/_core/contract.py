@@ -139,6 +139,7 @@ class Source(ABC):
     distant = False  # each `map` is a round trip, so k-means++ would be too slow
 
     _assigned: tuple[Array, Tally] | None = None
+    _was_final = False
 
     @abstractmethod
     def map(self, function: Callable[..., T], *args: Any) -> list[T]:
@@ -194,11 +195,9 @@ class Source(ABC):
 
     def assign(self, centers: Array, *, final: bool = False) -> Tally:
         """`final` says that no update will follow, so the tally may lack its sums."""
-        if self._assigned is not None and self._assigned[0] is centers:
-            known = self._assigned[1]
-            if final or known.sums is not None or not self.metric.additive:
-                return known._replace(changed=0)
-        self._assigned = None
+        if self._assigned is not None and self._assigned[0] is centers and (final or not self._was_final):
+            return self._assigned[1]._replace(changed=0)
+        self._assigned, self._was_final = None, final
         tally = self._conclude(centers) if final else self._assign(centers)
         self._assigned = centers, tally
         return tally

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .._core.arrays import Array
 from .._core.block import Block
-from .._core.contract import Kernel, Tally
+from .._core.contract import Kernel
 from .._kernels import Job
 from .._kernels.sparse import bind_sparse
 from .array import ArraySource
@@ -15,9 +15,6 @@ from .inputs import check_real, check_shape
 
 
 class SparseSource(ArraySource):
-    def assign(self, centers: Array, *, final: bool = False) -> Tally:
-        return super().assign(centers, final=True)  # no tally lacks its sums, and to look would compute them
-
     def _bind(self, block: Block, job: Job) -> Kernel:
         return bind_sparse(block, job)
 

@@ -30,7 +30,9 @@ def helpers():
 @pytest.mark.parametrize("threads", [1, 2, 7, 70])
 def test_every_task_runs_once_in_every_phase(threads):
     team, job, expected = team_of(threads), Counter(visits=np.zeros(5000, np.int64)), np.zeros(5000, int)
-    for first, count in np.sort(np.random.default_rng(0).integers(5001, size=(300 if threads < 9 else 9, 2))).tolist():
+    for first, count in np.sort(
+        np.random.default_rng(0).integers(5001, size=(300 if threads < 9 else 9, 2))
+    ).tolist():
         team.run(visit, job, count, 1e7, first, ordered=count % 3 == 0)
         expected[first:count] += 1
         np.testing.assert_array_equal(job.visits, expected)
