@@ -14,7 +14,7 @@ from ._kernels import Job
 from ._options import request
 from ._sources import open_source
 from ._sources.few import few_labels
-from ._sources.inputs import as_centers, is_sparse
+from ._sources.inputs import as_centers
 
 
 @dataclass
@@ -25,8 +25,8 @@ class Model:
     n_threads: int | None = None
 
     @contextmanager
-    def _open(self, X: Any, weights: Any = None, passes: int = 1) -> Iterator[tuple[Source, Array]]:
-        job = Job(self.kernel, np.shape(self.centers)[0], passes)
+    def _open(self, X: Any, weights: Any = None, **work: Any) -> Iterator[tuple[Source, Array]]:
+        job = Job(self.kernel, np.shape(self.centers)[0], **work)
         with open_source(X, request(self.metric, job, weights, self.n_threads, fitting=False)) as source:
             yield source, as_centers(self.centers, source.d, source.home, "The centres")
 
@@ -42,6 +42,5 @@ class Model:
             return source.cost(centers)
 
     def distances(self, X: Any) -> Array:
-        # The tuned distances differ in their last digits, so only a job that counts as long may have them.
-        with self._open(X, passes=1 if is_sparse(X) else 100) as (source, centers):
+        with self._open(X, distances=True) as (source, centers):
             return source.distances(centers)

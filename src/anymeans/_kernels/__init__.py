@@ -25,6 +25,7 @@ class Job:
     choice: str = "auto"
     k: int = 1
     passes: float = 1
+    distances: bool = False  # the work is `Kernel.distances`
 
 
 def bind(block: Block, job: Job) -> Kernel:
@@ -36,12 +37,15 @@ def bind(block: Block, job: Job) -> Kernel:
         if not (reason := why_not(block)):
             return CudaKernel(block)
     elif not (reason := _why_not_on_cpu(block, job)):
-        seconds = _portable_seconds(block, job)
+        # The tuned distances differ in their last digits, so only a job that counts as long may have them.
+        seconds = _portable_seconds(block, job) * (100 if job.distances else 1)
         # The tuned kernel takes longer to set up than the portable one takes over a hundred or two rows.
         tiny = job.choice == "auto" and block.n * job.k * (block.d + 10) <= 10_000
         if not tiny and is_worth_loading(seconds, job.choice):
             from .cpu.kernel import CpuKernel
 
+            if block.fitting and job.passes <= 1 and block.n * job.k * (block.d + 8) < 2e8:
+                block.threads = 1  # a batch this small is done before a new thread would be of use
             # Where the choice hung on what this process had done before, it must not change a bit.
             return CpuKernel(block, mirror=seconds <= LONG)
     if job.choice == "tuned":

@@ -30,8 +30,6 @@ class ArraySource(Source):
         self._block, self.kernel_name = self._kernel.block, self._kernel.name
 
     def _bind(self, block: Block, job: Job) -> Kernel:
-        if block.fitting and job.passes <= 1 and block.n * job.k * (block.d + 8) < 2e8:
-            block.threads = 1  # a batch this small is done before a new thread would be of use
         return bind(block, job)
 
     def __exit__(self, *_: object) -> None:

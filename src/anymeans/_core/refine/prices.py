@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ..arrays import Array, namespace
+from ..arrays import Array, namespace, spans
 from ..metrics import Metric
 
 # Costs this close, relatively, are equal, so that rounding cannot decide between them.
 MARGIN = 1e-9
+_LONE_DOT, _LONE_PRODUCT = 2**13, 2**18  # multiplications that OpenBLAS leaves to one thread
 
 
 def masses(metric: Metric, sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -29,8 +30,11 @@ def joining(metric: Metric, share: Array, gap: Array) -> Array:
 
 def gaps_between(a: Array, b: Array) -> Array:
     """Squared distances from each of `a` to each of `b`. Both should be centred: it uses a product."""
-    xp = namespace(a)
-    return xp.abs(xp.vecdot(a, a)[:, None] + (xp.vecdot(b, b) - 2 * (a @ b.T)))
+    xp, step = namespace(a), min(_LONE_DOT, _LONE_PRODUCT // (a.shape[0] * b.shape[0]))
+    # A larger product wakes BLAS's threads, which then spin on beside the kernel's.
+    runs = spans(a.shape[1], step if xp is np and step >= 32 else a.shape[1])
+    parts = ((a[:, run], b[:, run]) for run in runs)
+    return xp.abs(sum(xp.vecdot(x, x)[:, None] + (xp.vecdot(y, y) - 2 * (x @ y.T)) for x, y in parts))
 
 
 def ranking(values: np.ndarray) -> np.ndarray:
