@@ -10,18 +10,19 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .arrays import Array, to_host, with_rows
+from .arrays import Array, spans, to_host, with_rows
 from .contract import Kernel, Source, Tally
 from .fit import Plan, fit
 from .lloyd import Descent, Record, Step, Watcher, descend
 from .picking import costly_rows, random_rows
 from .refine.breathing import merged, twins
-from .refine.prices import MARGIN
+from .refine.prices import MARGIN, gaps_between
 from .stopping import Stopping
 from .update import update
 
 _GROWTH = 2  # one more batch at a time for every two so far
 _WHOLE = 8  # once a draw is this share of X, assigning all of X, with its bounds, costs no more
+_STEPS = 16  # moves that the budget must leave room for, or draws stay small
 _FADING, _UNFADED = 3, 32  # a row's say falls with this power of its age, until a centre has only so many
 # Rows for each centre: the fewest to tell clusters by, and the fewest to stop on from a refined start and
 # from a rough one. The mean of m rows costs a share 1/m more than the true mean.
@@ -134,9 +135,10 @@ def _absorb(
     sums += tally.sums
     if unchecked >= 10 * k:
         unchecked, weak = 0, counts < min(starved, 1) * counts.max()
-        if wanted := min(int(weak.sum()), batch.n // 2):
+        spare = _dispensable(batch, centers, counts, weak, tally) if weak.any() else ()
+        if wanted := min(len(spare), batch.n // 2):
             rows = costly_rows(batch, wanted, cost, rng)
-            moved = np.argsort(counts, kind="stable")[: len(rows)]
+            moved = spare[: len(rows)]
             # Counted as no weaker than the rest, they are given time to settle.
             counts[moved] = weights[moved] = counts[~weak].min()
             if len(rows):
@@ -144,6 +146,18 @@ def _absorb(
     # The update holds still a cluster that costs nothing, but one batch says too little about a cluster.
     costs = home.full(k, cost / k)
     return Tally(sums, home.put(weights), costs, tally.counts, batch.n), Memory(counts, unchecked)
+
+
+def _dispensable(batch: Source, centers: Array, counts: np.ndarray, weak: np.ndarray, tally: Tally) -> Any:
+    """The weak centres, weakest first, bar those whose rows would cost more elsewhere than a mean cluster does."""
+    home, xp, index = batch.home, batch.home.xp, np.flatnonzero(weak)
+    points = xp.astype(centers, xp.float64) - centers[int(counts.argmax()), :]
+    strong, own = (xp.take(points, home.put(np.flatnonzero(mask)), axis=0) for mask in (~weak, weak))
+    runs = spans(len(index), 2**18 // len(counts) + 1)
+    gaps = np.concatenate([to_host(xp.min(gaps_between(own[run, :], strong), axis=1)) for run in runs])
+    losses = gaps * batch.metric.cost_factor * counts[index] / counts.sum() * to_host(tally.weights).sum()
+    index = index[losses <= to_host(tally.costs).mean()]
+    return index[np.argsort(counts[index], kind="stable")]
 
 
 class _Stream:
@@ -158,7 +172,7 @@ class _Stream:
         self._seeder = seeder if seeder is not None and seeder.mass() > 0 else None
         self._weight = source.n if self._seeder is None else self._seeder.mass()
         # In batches. A smaller first draw would blur refined centres, or starve some of the others for good.
-        self._fewest = 1 + max(schedule.settled, TELLING * self._k) // self.n
+        self._fewest = 1 + min(max(schedule.settled, TELLING * self._k) // self.n, schedule.steps // _STEPS)
         self._most = max(1, min(2**16, max(2**13, 2**24 // source.d)) // self.n)
         self._most = min(self._most, source.n // (_WHOLE * self.n) + 1)
         self._epoch = source.n // self.n
@@ -191,7 +205,9 @@ class _Stream:
         self.centers, self.memory, self.applied = centers, self.ahead, self.drawn
         batches = min(self._fewest + self.drawn // _GROWTH, self._most, left)
         # A draw's fixed costs make even one batch count as two.
-        self._whole |= max(2, batches) * self.n * _WHOLE >= source.n and left >= self._epoch
+        self._whole |= max(2, batches) * self.n * _WHOLE >= source.n and left >= self._epoch * min(
+            _STEPS, self._epoch
+        )
         self.drawn += min(self._epoch, left) if self._whole else batches
         if self._whole:
             self.running = source.assign(centers)

@@ -45,7 +45,8 @@ class MiniBatchKMeans(CenterEstimator):
     n_init : "auto" or int
         Starts to choose among. "auto" is one for k-means++, k-means|| and arrays, and otherwise three.
     reassignment_ratio : float
-        A centre that has drawn less than this share of the busiest one's weight is moved to a costly row.
+        A centre that has drawn less than this share of the busiest one's weight is moved to a costly row,
+        unless its rows lie so far from the other centres that this would raise the cost.
     metric : "euclidean" or "cosine"
     refine : "auto", True, False or "thorough"
         Whether to refine the starting centres on the `init_size` rows. "auto" does, briefly, if those are at

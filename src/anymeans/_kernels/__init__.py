@@ -39,9 +39,9 @@ def bind(block: Block, job: Job) -> Kernel:
     elif not (reason := _why_not_on_cpu(block, job)):
         # The tuned distances differ in their last digits, so only a job that counts as long may have them.
         seconds = _portable_seconds(block, job) * (100 if job.distances else 1)
-        # The tuned kernel takes longer to set up than the portable one takes over a hundred or two rows.
+        # A hundred or two rows converge long before the estimate, and one pass over them repays no set-up.
         tiny = job.choice == "auto" and block.n * job.k * (block.d + 10) <= 10_000
-        if not tiny and is_worth_loading(seconds, job.choice):
+        if not (tiny and job.passes <= 2) and is_worth_loading(seconds / (5 if tiny else 1), job.choice):
             from .cpu.kernel import CpuKernel
 
             if block.fitting and job.passes <= 1 and block.n * job.k * (block.d + 8) < 2e8:

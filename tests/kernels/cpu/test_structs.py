@@ -1,8 +1,10 @@
 """Addresses, which are read straight from NumPy's own record of an array."""
 
+import weakref
+
 import numpy as np
 
-from anymeans._kernels.cpu.structs import address_of, aligned
+from anymeans._kernels.cpu.structs import F64, Struct, address_of, aligned, carved
 
 
 def test_addresses_are_numpys(tmp_path):
@@ -10,3 +12,21 @@ def test_addresses_are_numpys(tmp_path):
     mapped = np.memmap(tmp_path / "rows", np.float32, "w+", shape=(3, 2))
     for array in (X, X[2:, ::-2], X.T, np.broadcast_to(X[1], (3, 6)), mapped[1:], aligned(5, np.uint16)):
         assert address_of(array) == array.ctypes.data
+
+
+class Holder(Struct):
+    values: F64
+
+
+def test_a_struct_keeps_its_array_alive_until_it_is_replaced():
+    holder = Holder(values=np.ones(3))
+    held = weakref.ref(holder.values)
+    assert held() is not None
+    holder.replace(values=None)
+    assert held() is None and holder.values is None and Holder().values is None
+
+
+def test_carved_arrays_start_on_cache_lines_of_their_own():
+    parts = carved(np.uint16, 3, 64, 1)
+    assert [len(part) for part in parts] == [3, 64, 1]
+    assert len({part.ctypes.data for part in parts}) == 3 and not any(part.ctypes.data % 64 for part in parts)

@@ -86,7 +86,7 @@ class Codes(Struct):
         size, span = (1, INT8_SPAN) if self.narrow else (4 if self.floating else 2, 1)
         self.width = -(-self.rows.d * size // (4 * span)) * span
         self.kept = self.ready = False
-        self.words = self.stats = None
+        self.replace(words=None, stats=None)
 
     def room(self, share: float) -> float:
         """The bytes a row left for its code and its lower bounds, within this share of the rows' own size."""

@@ -7,9 +7,9 @@ from .jit import inline, task
 from .rows import Rows, read_rows
 from .scratch import Scratch, wide_batch
 from .strips import GAPS_AT_ONCE, MEETING, STRIP, strip_gaps
-from .structs import F64, Struct, address_of, aligned
+from .structs import F64, U8, Struct, aligned
 from .sweeper import Sweeper
-from .vectors import Vec, at_address, convert, load, local, splat, sqrt, store_first, view
+from .vectors import Vec, convert, load, local, splat, sqrt, store_first, view
 
 
 class _Job(Struct):
@@ -18,7 +18,7 @@ class _Job(Struct):
     span: int  # and that make a task
     k: int
     centers: F64
-    out: int
+    out: U8
     narrow: bool  # `out` is float32
 
 
@@ -27,7 +27,7 @@ def all_distances(sweeper: Sweeper, centers: np.ndarray, dtype: np.dtype) -> np.
     strips = aligned(-(-k // STRIP) * STRIP * rows.d, np.float64).reshape(-1, rows.d, STRIP)
     strips[np.arange(k) // STRIP, :, np.arange(k) % STRIP] = centers
     out = np.empty((rows.n, k), dtype)
-    job = _Job(rows=rows, k=k, centers=strips, out=address_of(out), narrow=dtype == np.float32)
+    job = _Job(rows=rows, k=k, centers=strips, out=out, narrow=dtype == np.float32)
     job.batch = wide_batch(rows)
     job.span = job.batch * max(1, min(16, 2**22 // (job.batch * k * rows.d)))
     sweeper.stream(_all_distances, job, -(-rows.n // job.span), rows.n * k * (rows.d / 8 + 2))
@@ -40,7 +40,7 @@ def _write(job: _Job, gaps: Vec, blank: bool, row: int, j: int) -> None:
         gaps = splat(1, float64, STRIP) if blank else gaps * 0.5
     elif not job.rows.manhattan:
         gaps = sqrt(gaps)
-    out, at, count = at_address(job.out), row * job.k + j, min(STRIP, job.k - j)
+    out, at, count = job.out, row * job.k + j, min(STRIP, job.k - j)
     if job.narrow:
         store_first(view(out, float32) + at, convert(gaps, float32), count)
     else:

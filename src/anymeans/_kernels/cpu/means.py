@@ -7,9 +7,9 @@ from ..._core.contract import Tally
 from .jit import task
 from .rows import Rows, normalise, read_rows, squared_gap
 from .scratch import Scratch
-from .structs import F64, Struct, address_of
+from .structs import F64, U8, Struct
 from .team import Team
-from .vectors import at_address, convert, load, load_first, store, store_first, view
+from .vectors import convert, load, load_first, store, store_first, view
 
 _CLUSTERS_A_TASK = 16
 
@@ -21,18 +21,18 @@ class Means(Struct):
     sums: F64
     weights: F64
     costs: F64
-    out: int
+    out: U8
     shifts: F64
 
     def find(self, team: Team[Scratch], centers: np.ndarray, tally: Tally) -> tuple[np.ndarray, float] | None:
         """See `Source.means`. None if a cluster is empty or its pulls cancel."""
         k, d = centers.shape
         self.old.point_at(centers)
-        self.sums, self.weights, self.costs = (np.ascontiguousarray(field) for field in tally[:3])
+        self.sums, self.weights, self.costs = map(np.ascontiguousarray, tally[:3])
         moved, self.shifts = np.empty((k, d), centers.dtype), np.empty(k)
-        self.out, self.narrow = address_of(moved), centers.itemsize == 4
+        self.out, self.narrow = moved, centers.itemsize == 4
         team.run(_find, self, -(-k // _CLUSTERS_A_TASK), k * (3 * d + 50))
-        shift = float(self.shifts.sum())
+        shift = float(np.add.reduce(self.shifts))
         return (moved, shift) if shift >= 0 else None
 
 
@@ -50,9 +50,9 @@ def _find(job: Means, scratch: Scratch, index: int) -> None:
         for f in range(0, d, 8):
             values = load((mean if job.costs[j] else scratch.rows) + f, 8)
             if job.narrow:
-                store_first(view(at_address(job.out), float32) + (j * d + f), convert(values, float32), d - f)
+                store_first(view(job.out, float32) + (j * d + f), convert(values, float32), d - f)
                 values = convert(convert(values, float32), float64)
             else:
-                store_first(view(at_address(job.out), float64) + (j * d + f), values, d - f)
+                store_first(view(job.out, float64) + (j * d + f), values, d - f)
             store(mean + f, values)
         job.shifts[j] = squared_gap(old, mean, scratch.rows)

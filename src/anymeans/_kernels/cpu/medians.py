@@ -16,7 +16,6 @@ from .rows import Rows
 from .structs import F64, I32, I64, U16, Struct, aligned
 from .team import Nothing, Team
 from .vectors import (
-    at_address,
     bits,
     compress,
     count_bits,
@@ -109,9 +108,9 @@ def _strip_medians(job: _Job, buffers: _Buffers, index: int) -> None:
     members, count = job.members + job.edges[j], job.edges[j + 1] - job.edges[j]
     # The last strip is moved back to fit, and so repeats some columns.
     first, stride, weight = min(strip * rows.d, job.d - rows.d), (count + 15) & ~15 | 8, float(count)
-    data = rows.data + first * rows.column_stride
+    data = rows.array + first * rows.column_stride
     for i in range(count):
-        prefetch_span(at_address(data + members[i + _AHEAD] * rows.row_stride), rows.row_bytes)
+        prefetch_span(data + members[i + _AHEAD] * rows.row_stride, rows.row_bytes)
         call_address(rows.reader, (rows, data + members[i] * rows.row_stride, buffers.zero, 1, buffers.row))
         for f in range(rows.d):
             buffers.columns[f * stride + i] = buffers.row[f]

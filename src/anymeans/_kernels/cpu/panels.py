@@ -9,7 +9,7 @@ from .jit import task
 from .processor import INT8_SPAN, LANES, ROW_BIAS
 from .rows import Rows, gap, length, read_rows
 from .scratch import Scratch
-from .structs import F32, F64, I32, Struct, aligned
+from .structs import F32, F64, I32, Struct, aligned, carved
 from .team import Team
 from .vectors import convert, load, splat, store, total, view
 
@@ -57,9 +57,8 @@ class Panels(Struct):
         )
         slots = -(-k // 16) * 16
         self.exact = aligned(k * centers.pitch, np.float64)
-        self.words = aligned(slots * codes.width, np.int32)
-        self.order, self.group_of, self.bias = aligned(3 * slots, np.int32).reshape(3, -1)
-        floats = aligned(8 * slots, np.float32).reshape(8, -1)
+        self.words, self.order, self.group_of, self.bias = carved(np.int32, slots * codes.width, *[slots] * 3)
+        floats = carved(np.float32, *[slots] * 8)
         self.drift, self.factor, self.norm, self.square, self.error = floats[:5]
         self.group_drift, self.group_error, self.group_ratio = floats[5:]
         self.order[:k], self.order[k:], self.square[k:] = np.arange(k) if order is None else order, -1, UNUSED

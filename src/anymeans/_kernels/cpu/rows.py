@@ -12,11 +12,10 @@ from ..._core.block import BFLOAT16
 from ..._core.metrics import unit_limit
 from .jit import Entry, call_address, inline, renamed, routine
 from .processor import HAS_FMA
-from .structs import F64, I32, U8, U16, Struct, address_of
+from .structs import F64, I32, U8, U16, Struct
 from .vectors import (
     Vec,
     absolute,
-    at_address,
     convert,
     lane,
     load,
@@ -36,11 +35,12 @@ from .vectors import (
 
 # After a row's values, a buffer has room for: its squared norm, its pull, its weight if blank, and a one.
 SQUARE, PULL, IDLE, ONE = range(4)
+_PLAIN = {np.dtype(np.float32), np.dtype(np.float64)}
 _UNIT_LIMIT = unit_limit(np.finfo(np.float64).max)
 
 
 class Rows(Struct):
-    data: int
+    array: U8
     row_stride: int
     column_stride: int
     row_bytes: int  # zero unless a row is contiguous
@@ -64,24 +64,21 @@ class Rows(Struct):
         self.leaves = _leaves(d)
         self.weighted = weights is not None
         self.weights = None if weights is None else np.require(weights, np.float64, ["C", "A"])
+        self._layout: Any = None
         self.point_at(array)
         # Column by column, only many rows at once use whole cache lines.
         self.batch = max(1, min(32, 1024 // pitch) if self.row_bytes else min(64, 2**19 // pitch))
 
     def point_at(self, array: np.ndarray) -> None:
-        old = self.__dict__.get("array")
-        self.array, self.data = array, address_of(array)
-        if old is not None and (old.shape, old.strides, old.dtype) == (
-            array.shape,
-            array.strides,
-            array.dtype,
-        ):
+        self.array, layout = array, (array.shape, array.strides, array.dtype)
+        if layout == self._layout:
             return
+        self._layout = layout
         self.n = len(array)
         self.row_stride, self.column_stride = array.strides
         self.row_bytes = self.d * array.itemsize * (self.d == 1 or self.column_stride == array.itemsize)
         in_place = self.row_bytes and not self.unit and self.row_stride % array.itemsize == 0
-        self.plain = array.itemsize if in_place and array.dtype in (np.float32, np.float64) else 0
+        self.plain = array.itemsize if in_place and array.dtype in _PLAIN else 0
         self.multiplies = HAS_FMA and self.unit and self.d > 16 and array.itemsize <= 4
         self.reader = _reader(array.dtype).address
 
@@ -167,7 +164,7 @@ def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
 
 @inline
 def row_at(rows: Rows, row: int) -> U8:
-    return at_address(rows.data + row * rows.row_stride)
+    return rows.array + row * rows.row_stride
 
 
 @inline
@@ -259,7 +256,7 @@ def normalise(rows: Rows, row: F64) -> bool:
 @routine
 def read_rows(rows: Rows, start: int, picks: U16, count: int, out: F64, blank: U8) -> None:
     """Rows `start + picks[i]` as the metric sees them. A buffer's padding stays zero."""
-    call_address(rows.reader, (rows, rows.data + start * rows.row_stride, picks, count, out))
+    call_address(rows.reader, (rows, row_at(rows, start), picks, count, out))
     if rows.unit:
         for i in range(count):
             blank[i] = not normalise(rows, out + i * rows.pitch)

@@ -4,7 +4,7 @@ import numpy as np
 
 from .jit import inline
 from .rows import Rows
-from .structs import F32, F64, I32, I64, U8, U16, Struct, aligned
+from .structs import F32, F64, I32, I64, U8, U16, Struct, aligned, carved
 from .vectors import Vec, bits, count_bits, lanes_of, load, store
 
 MOST_ROWS = 1024  # in a tile, with a step to spare
@@ -49,20 +49,18 @@ class Scratch(Struct):
     def __init__(self, rows: Rows, tile: int) -> None:
         buffer, line = rows.batch * rows.pitch, tile + STEP
         super().__init__(counting=_COUNTING, set_bits=_SET_BITS)
-        self.counts = aligned(8, np.int64)
-        self.rows, self.values = aligned(2 * buffer, np.float64).reshape(2, -1)
-        self.pair = aligned(2 * rows.pitch, np.float64)
-        self.narrow = aligned(buffer, np.float32)
-        self.partials = aligned(32 * (rows.batch + STEP), np.float32)
-        self.blank = aligned(max(rows.batch, wide_batch(rows)), np.uint8)
-        self.wide = aligned(wide_batch(rows) * rows.pitch, np.float64, zeroed=False)
-        self.active, self.heads = aligned(line, np.uint16), aligned(MOST_GROUPS, np.int32)
-        self.picks = aligned(2 * line, np.uint16)
-        self.floats = aligned(4 * max(line, rows.batch + STEP), np.float32)
-        self.home, self.best, self.runner, self.before = aligned(4 * line, np.int32).reshape(4, -1)
-        self.keys = aligned(2 * MOST_ROWS, np.int32)
+        batch, wide = rows.batch + STEP, wide_batch(rows)
+        self.counts, self.blank = aligned(8, np.int64), aligned(max(batch, wide), np.uint8)
+        self.rows, self.values, self.pair = carved(np.float64, buffer, buffer, 2 * rows.pitch)
+        self.narrow, self.partials, self.floats, self.stats = carved(
+            np.float32, buffer, 32 * batch, 4 * max(line, batch), 3 * line
+        )
+        self.active, self.picks = carved(np.uint16, line, 2 * line)
+        self.home, self.best, self.runner, self.before, self.keys, self.heads = carved(
+            np.int32, line, line, line, line, 2 * MOST_ROWS, MOST_GROUPS
+        )
+        self.wide = aligned(wide * rows.pitch, np.float64, zeroed=False)
         self.words = aligned(tile * (rows.d + 1) + STEP, np.int32, zeroed=False)
-        self.stats = aligned(3 * line, np.float32)
         self.bounds = aligned((MOST_GROUPS + 1) * tile, np.float32, zeroed=False)
 
 

@@ -7,7 +7,8 @@ counts, which threads would fight over. Compiled code sees an array field as a b
 import ctypes
 import inspect
 import operator
-from typing import Annotated, Any, ClassVar, TypeAlias, get_args
+from itertools import accumulate
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias, get_args
 
 import numba
 import numpy as np
@@ -16,14 +17,15 @@ from numba import types
 from numba.core.typing import templates
 from numba.extending import NativeValue, lower_builtin, lower_getattr_generic, models, register_model, unbox
 
-U8: TypeAlias = Annotated[Any, np.uint8]
+U8: TypeAlias = Annotated[Any, np.uint8]  # or the bytes of any array
 U16: TypeAlias = Annotated[Any, np.uint16]
 I32: TypeAlias = Annotated[Any, np.int32]
 I64: TypeAlias = Annotated[Any, np.int64]
 F32: TypeAlias = Annotated[Any, np.float32]
 F64: TypeAlias = Annotated[Any, np.float64]
 
-_NUMBERS = (int, bool, float)
+_SLOTS = {int: ctypes.c_int64, bool: ctypes.c_int64, float: ctypes.c_double}
+# NumPy's binary interface fixes where an array object holds its address: just past Python's header.
 _word_at, _HEADER = ctypes.c_size_t.from_address, object.__basicsize__
 
 
@@ -34,73 +36,78 @@ class StructType(types.Type):
 
 
 def numba_type(annotation: Any) -> Any:
-    if annotation in _NUMBERS:
+    if annotation in _SLOTS:
         return types.float64 if annotation is float else types.int64
     if isinstance(annotation, type):
         return annotation.numba_type  # type: ignore[attr-defined]
     return types.CPointer(numba.from_dtype(get_args(annotation)[1]))
 
 
-class _Number:
-    """A field. Writing it also fills the struct's slot; reading it is a plain attribute's read."""
+class _Link:
+    """A field that holds another struct. Reading it is a plain attribute's read."""
 
-    def __init__(self, name: str, slot: Any, kind: Any) -> None:
-        self._name, self._fill, self._kind = name, slot.__set__, kind
+    def __init__(self, name: str) -> None:
+        self._name, self._slot = name, f"_{name}_address"
 
     def __set__(self, struct: Any, value: Any) -> None:
         struct.__dict__[self._name] = value
-        self._fill(struct._memory, value)
+        setattr(struct, self._slot, 0 if value is None else value.address)
 
 
-class _Array(_Number):
-    def __set__(self, struct: Any, value: Any) -> None:
-        assert value is None or value.dtype == self._kind, self._name
-        struct.__dict__[self._name] = value
-        self._fill(struct._memory, 0 if value is None else address_of(value))
+if TYPE_CHECKING:
+    from _ctypes import _PyCStructType as _StructureType
+else:
+    _StructureType = type(ctypes.Structure)
 
 
-class _Link(_Number):
-    def __set__(self, struct: Any, value: Any) -> None:
-        struct.__dict__[self._name] = value
-        self._fill(struct._memory, 0 if value is None else value.address)
-
-
-class Struct:
-    """Subclasses declare fields by annotation: `int`, `bool`, `float`, an array alias above, or a struct.
-
-    Fields start as zero or None. Arrays must have the declared type, and are kept alive by the struct.
-    Other attributes are Python's alone.
-    """
-
-    numba_type: ClassVar[StructType]
-    _layout: ClassVar[Any]
-    _blank: ClassVar[dict[str, Any]]
-
-    def __init_subclass__(cls) -> None:
-        fields = inspect.get_annotations(cls)
+class _Layout(_StructureType):
+    def __init__(cls, *args: Any) -> None:
+        super().__init__(*args)
+        fields = {} if cls.__base__ is ctypes.Structure else inspect.get_annotations(cls)
         cls.numba_type = StructType(
             f"{cls.__module__}.{cls.__name__}", {name: numba_type(kind) for name, kind in fields.items()}
         )
-        slots = [
-            (name, ctypes.c_double if kind is float else ctypes.c_int64) for name, kind in fields.items()
+        cls._links = dict.fromkeys(name for name, kind in fields.items() if isinstance(kind, _Layout))
+        cls._fields_ = [
+            (f"_{name}_address", ctypes.c_int64)
+            if name in cls._links
+            else (name, _SLOTS.get(kind, ctypes.py_object))
+            for name, kind in fields.items()
         ]
-        cls._layout = type(cls.__name__, (ctypes.Structure,), {"_fields_": slots})
-        cls._blank = {name: kind() if kind in _NUMBERS else None for name, kind in fields.items()}
-        for name, kind in fields.items():
-            field = _Number if kind in _NUMBERS else _Link if isinstance(kind, type) else _Array
-            dtype = np.dtype(get_args(kind)[1]) if field is _Array else None
-            setattr(cls, name, field(name, getattr(cls._layout, name), dtype))
+        for name in cls._links:
+            setattr(cls, name, _Link(name))
+        cls._blank = np.array(
+            [id(None) * (slot is ctypes.py_object) for _, slot in cls._fields_], np.int64
+        ).tobytes()
+
+
+class Struct(ctypes.Structure, metaclass=_Layout):
+    """Subclasses declare fields by annotation: `int`, `bool`, `float`, an array alias above, or a struct.
+
+    Fields start as zero or None, and other attributes are Python's alone. An array's slot holds the Python
+    object, from which compiled code takes the address, because small fits set fields by the hundred. Only the
+    tests check that an array has the declared type, and that `replace` is used where it should be.
+    """
+
+    numba_type: ClassVar[StructType]
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        return cls.from_buffer_copy(cls._blank)
 
     def __init__(self, **fields: Any) -> None:
-        self.__dict__.update(self._blank)
-        self._memory = self._layout()
-        self.address = ctypes.addressof(self._memory)
-        for name, value in fields.items():
-            setattr(self, name, value)
+        self.__dict__.update(self._links, address=ctypes.addressof(self))
+        super().__init__(**fields)
+
+    def replace(self, **arrays: np.ndarray | None) -> None:
+        """Set fields that may become None. Simply assigning None would keep the old array alive."""
+        for name, array in arrays.items():
+            if array is None:
+                setattr(self, name, False)
+            setattr(self, name, array)
 
 
 def address_of(array: np.ndarray) -> int:
-    """`array.ctypes.data` in a tenth of the time. NumPy's binary interface fixes where the pointer lies."""
+    """`array.ctypes.data` in a tenth of the time."""
     return _word_at(id(array) + _HEADER).value
 
 
@@ -110,6 +117,13 @@ def aligned(size: int, dtype: Any, *, zeroed: bool = True) -> np.ndarray:
     raw = (np.zeros if zeroed else np.empty)(size + 128 // itemsize, dtype)
     start = -address_of(raw) % 64 // itemsize
     return raw[start : start + size]
+
+
+def carved(dtype: Any, *sizes: int, zeroed: bool = True) -> list[np.ndarray]:
+    """Several arrays like those of `aligned`, from one allocation."""
+    edges = list(accumulate([(size + 63) & -64 for size in sizes], initial=0))
+    whole = aligned(edges[-1], dtype, zeroed=zeroed)
+    return [whole[start : start + size] for start, size in zip(edges, sizes, strict=False)]
 
 
 register_model(StructType)(models.OpaqueModel)
@@ -130,12 +144,16 @@ class _Fields(templates.AttributeTemplate):
 
 @lower_getattr_generic(StructType)
 def _read_field(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> Any:
-    kind = context.get_value_type(struct.fields[name])
-    place = builder.gep(value, [ir.IntType(64)(8 * list(struct.fields).index(name))])
-    field = builder.load(builder.bitcast(place, kind.as_pointer()))
-    # Only Python writes fields, so LLVM may keep them in registers across stores.
-    field.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return field
+    def read(base: Any, offset: int, kind: Any) -> Any:
+        field = builder.load(builder.bitcast(builder.gep(base, [ir.IntType(64)(offset)]), kind.as_pointer()))
+        # Only Python writes fields, so LLVM may keep them in registers across stores.
+        field.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return field
+
+    kind, offset = struct.fields[name], 8 * list(struct.fields).index(name)
+    if isinstance(kind, types.CPointer):
+        value, offset = read(value, offset, value.type), _HEADER
+    return read(value, offset, context.get_value_type(kind))
 
 
 @templates.infer_global(operator.add)

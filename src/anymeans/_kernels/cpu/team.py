@@ -23,8 +23,10 @@ from .vectors import at_address, primitive
 
 S = TypeVar("S", bound=Struct)
 
-# In cycles: the least work worth a second thread, and the most before the first chance to see Ctrl-C.
+# In cycles: the least work worth a second thread, the least in all that is worth starting one, and the most
+# before the first chance to see Ctrl-C.
 _WORTH_A_THREAD = 100_000
+_WORTH_HIRING = 2_000_000
 _FIRST_STINT = 2_000_000
 _FEW_TASKS = 8  # over soon enough for Ctrl-C, even if the estimate is far out
 _BETWEEN_SIGNALS = 0.02  # seconds
@@ -50,6 +52,7 @@ class Team(Generic[S]):
 
     def __init__(self, threads: int | None, make_scratch: Callable[[], S]) -> None:
         self._threads, self._make_scratch = threads, make_scratch
+        self._worked = 0.0
         self.scratches: list[S] = []
         self._board = _Board(slots=aligned(_TASKS + _LINE * _MOST_QUEUES, np.int64))
         self._helpers: list[tuple[threading.Thread, threading.Lock]] = []
@@ -75,11 +78,14 @@ class Team(Generic[S]):
 
         Unless they are `ordered`, each thread starts on a share of its own, which it then finds in its cache.
         """
-        if cycles < _WORTH_A_THREAD and self.scratches and count - first < _FEW_TASKS:
+        if cycles < _WORTH_A_THREAD and count - first < _FEW_TASKS:
+            if not self.scratches:
+                self._hire()
             _alone.call(entry.address, job.address, self.scratches[0].address, first, count)
             return
         function, lead, board = entry.address, _lead.call, self._board
-        hands = max(1, min(self.hands(cycles), count - first))
+        self._worked += cycles
+        hands = max(1, min(self.hands(cycles), count - first)) if self._worked > _WORTH_HIRING else 1
         while len(self.scratches) < hands:
             self._hire()
         scratch, queues = self.scratches[0].address, 1 if ordered else min(hands, _MOST_QUEUES)

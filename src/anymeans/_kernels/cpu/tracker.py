@@ -47,7 +47,7 @@ class Tracker:
         search: Any = Search(codes=codes, panels=None, labels=np.empty(padded, np.int32), tracked=tracked)
         self.search = search
         search.barring = barred is not None
-        search.barred, search.bounds = barred, None
+        search.barred = barred
         self.labels = search.labels[: codes.rows.n]
         self._scattered = False  # the groups no longer reflect where the centres are
 
@@ -98,7 +98,7 @@ class Tracker:
 
     def forget(self) -> None:
         """Let go of all but the labels. The next search starts afresh."""
-        self.search.bounds = self.search.moves = None
+        self.search.replace(bounds=None, moves=None)
 
     def _regroup(self, centers: np.ndarray) -> None:
         search, codes, k = self.search, self._sweeper.codes, len(centers)

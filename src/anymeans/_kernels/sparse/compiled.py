@@ -37,8 +37,8 @@ class CompiledRows(Rows):
         values = self.values.view(np.uint8) if self.values.dtype == bool else self.values
         self._loops = loops_for(*(np.dtype(a.dtype.str).type for a in (values, self.columns)))
         self._matrix = Matrix(
-            values=values.view(np.uint8),
-            columns=self.columns.view(np.uint8),
+            values=values,
+            columns=self.columns,
             starts=self.starts.astype(np.int64, copy=False),
             scales=self.scales,
             norms=self.norms,
@@ -120,7 +120,8 @@ class CompiledRows(Rows):
         job.longest = float(centers.norms.max()) * gain * gain
         width = 4 if k <= 4 else 8 if k <= 8 else -(-k // 16) * 16
         job.filtered = job.longest < 1e33 and k <= _MOST and 3 * len(self.values) * k > self.d * width
-        job.barred, job.barring, job.bounded = barred, barred is not None, lasting and job.filtered
+        job.barring, job.bounded = barred is not None, lasting and job.filtered
+        job.replace(barred=barred)
         if job.filtered:
             if self._filter.k != k:
                 self._labels, job.slack = np.zeros(self.n, np.int32), np.zeros(self.n, np.float32)
@@ -152,8 +153,9 @@ class CompiledRows(Rows):
         size = int(_BETWEEN_SIGNALS / self._length) + 1  # of a run of rows
         if limbs is None and len(index) > size and len(self.values) > k * self.d:
             limbs = np.zeros((k, self.d + LANES, 2))  # to carry the sums from run to run
-        job.pull, job.pivots, job.labels, job.before = book.pull, book.pivots, labels, book.labels
-        job.limbs, job.pitch = limbs, 0 if limbs is None else limbs[0].size
+        job.pull, job.pivots, job.labels = book.pull, book.pivots, labels
+        job.replace(before=book.labels, limbs=limbs)
+        job.pitch = 0 if limbs is None else limbs[0].size
         job.given, job.clears = False, limbs is None
         job.follows = book.limbs is not None and book.labels is not None
         for span in spans(len(index) or 1, self.n if limbs is None else min(size, 2**18)):
@@ -175,12 +177,14 @@ class CompiledRows(Rows):
     def _aim(self, k: int, centers: Any, weights: np.ndarray | None) -> Sweep:
         """Say where the next sweep is to leave its results."""
         job = self._step
-        job.out.values = job.centers.values = None  # which may free one for this very use
+        for last in (job.out, job.centers):
+            last.replace(values=None)  # which may free one for this very use
         table, job.held = self.spares.table(k, self.d, np.float64 if weights is None else centers.dtype)
         job.out.hold(table)
         job.centers.hold(table if centers is None else centers)
         job.number, job.earlier = self.spares.count, job.results
-        job.averages, job.weights, job.results = weights is not None, weights, np.empty((5, k))
+        job.averages, job.results = weights is not None, np.empty((5, k))
+        job.replace(weights=weights)
         return Sweep(table, job.results[0], job.results[1], job.results[2], job.results[3])
 
     def squares(self, table: np.ndarray) -> np.ndarray:

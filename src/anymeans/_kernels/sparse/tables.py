@@ -21,7 +21,7 @@ class Table(Struct):
     d: int
 
     def hold(self, values: np.ndarray) -> "Table":
-        self.values, self.narrow = values.view(np.uint8), values.itemsize == 4
+        self.values, self.narrow = values, values.itemsize == 4
         self.k, self.d = values.shape
         return self
 
