@@ -32,7 +32,7 @@ class Model:
 
     def predict(self, X: Any) -> Array:
         metric = METRICS.get(self.metric)
-        if metric and (labels := few_labels(X, self.centers, metric)) is not None:
+        if metric and (labels := few_labels(X, self.centers, metric, self.kernel)) is not None:
             return labels
         with self._open(X) as (source, centers):
             return source.predict(centers)

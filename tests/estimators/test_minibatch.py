@@ -129,7 +129,7 @@ def test_a_centre_that_draws_nothing_is_moved(method):
 
 def test_batches_that_move_nothing_do_not_end_a_fit():
     rows = np.repeat([[0.0], [10.0], [11.0]], [2000, 1990, 10], axis=0)
-    model = MiniBatchKMeans(2, init=[[0], [10]], batch_size=1, max_iter=3, random_state=0).fit(rows)
+    model = MiniBatchKMeans(2, init=[[0], [10]], batch_size=1, max_iter=10, random_state=0).fit(rows)
     assert model.history_[0].shift == 0
     assert_allclose(model.cluster_centers_, [[0], [10.005]])
 
@@ -200,3 +200,24 @@ def test_a_wider_batch_widens_the_centres():
     model = MiniBatchKMeans(**SMALL).partial_fit(X[:100].astype(np.float32)).partial_fit(X[:100] * 1e45)
     assert model.cluster_centers_.dtype == np.float64
     assert np.isfinite(model.cluster_centers_).all()
+
+
+@pytest.mark.parametrize("refine", ["auto", False])
+def test_a_small_remote_cluster_keeps_its_centre(refine):
+    rows = np.random.default_rng(0).normal(size=(60_000, 4))
+    rows[:300] += 30
+    for seed in range(4):
+        model = MiniBatchKMeans(2, random_state=seed, refine=refine).fit(rows)
+        assert sorted(np.bincount(model.labels_)) == [300, 59_700]
+    for batch in np.array_split(np.random.default_rng(1).permutation(rows), 20):
+        model.partial_fit(batch)
+    assert sorted(np.bincount(model.predict(rows))) == [300, 59_700]
+
+
+def test_a_small_budget_is_spent_on_many_moves():
+    rows = np.random.default_rng(0).random((30_000, 2))
+    options = {"max_iter": 1, "init": "random", "n_init": 1, "random_state": 0}
+    ours, theirs = (
+        kind(300, **options).fit(rows) for kind in (MiniBatchKMeans, sklearn.cluster.MiniBatchKMeans)
+    )
+    assert ours.inertia_ < 1.05 * theirs.inertia_

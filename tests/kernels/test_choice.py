@@ -10,7 +10,7 @@ from anymeans._kernels import cores, patience
 @pytest.fixture
 def cold(monkeypatch):
     monkeypatch.setattr(patience, "_spent", 0.0)
-    monkeypatch.setattr(patience, "_was_compiled", lambda: False)
+    monkeypatch.setattr(patience, "_was_compiled", lambda loop: False)
 
 
 def kernel_for(n, **options):
@@ -27,7 +27,7 @@ def test_once_loaded_the_tuned_kernel_takes_small_fits_too(cold):
 
 
 def test_many_small_fits_load_what_is_already_compiled(cold, monkeypatch):
-    monkeypatch.setattr(patience, "_was_compiled", lambda: True)
+    monkeypatch.setattr(patience, "_was_compiled", lambda loop: True)
     answers = [patience.is_worth_loading(0.02, "auto") for _ in range(30)]
     assert answers == sorted(answers) and not answers[0] and answers[-1]
 

@@ -22,7 +22,7 @@ from .update import update
 
 _GROWTH = 2  # one more batch at a time for every two so far
 _WHOLE = 8  # once a draw is this share of X, assigning all of X, with its bounds, costs no more
-_STEPS = 16  # moves that the budget must leave room for, or draws stay small
+_PASSES, _MOVES = 6, 16  # that the budget must have room for, or it is spent on small draws
 _FADING, _UNFADED = 3, 32  # a row's say falls with this power of its age, until a centre has only so many
 # Rows for each centre: the fewest to tell clusters by, and the fewest to stop on from a refined start and
 # from a rough one. The mean of m rows costs a share 1/m more than the true mean.
@@ -149,7 +149,7 @@ def _absorb(
 
 
 def _dispensable(batch: Source, centers: Array, counts: np.ndarray, weak: np.ndarray, tally: Tally) -> Any:
-    """The weak centres, weakest first, bar those whose rows would cost more elsewhere than a mean cluster does."""
+    """The weak centres, weakest first, bar those whose loss would add more than a mean cluster's cost."""
     home, xp, index = batch.home, batch.home.xp, np.flatnonzero(weak)
     points = xp.astype(centers, xp.float64) - centers[int(counts.argmax()), :]
     strong, own = (xp.take(points, home.put(np.flatnonzero(mask)), axis=0) for mask in (~weak, weak))
@@ -172,11 +172,13 @@ class _Stream:
         self._seeder = seeder if seeder is not None and seeder.mass() > 0 else None
         self._weight = source.n if self._seeder is None else self._seeder.mass()
         # In batches. A smaller first draw would blur refined centres, or starve some of the others for good.
-        self._fewest = 1 + min(max(schedule.settled, TELLING * self._k) // self.n, schedule.steps // _STEPS)
+        self._fewest = 1 + min(max(schedule.settled, TELLING * self._k) // self.n, schedule.steps // _MOVES)
         self._most = max(1, min(2**16, max(2**13, 2**24 // source.d)) // self.n)
         self._most = min(self._most, source.n // (_WHOLE * self.n) + 1)
         self._epoch = source.n // self.n
-        self._enough = min(self._epoch, (_ENOUGH if schedule.settled else _PLENTY) * self._k / self.n)
+        self._for_passes = self._epoch * min(_PASSES, self._epoch)
+        enough = self._epoch if schedule.steps >= self._for_passes else schedule.steps
+        self._enough = min(enough, (_ENOUGH if schedule.settled else _PLENTY) * self._k / self.n)
         self.applied = self.drawn = 0  # batches behind the centres, and with those in `running`
         self.ahead = Memory(np.zeros(self._k))
         self.reason: str | None = None
@@ -205,9 +207,7 @@ class _Stream:
         self.centers, self.memory, self.applied = centers, self.ahead, self.drawn
         batches = min(self._fewest + self.drawn // _GROWTH, self._most, left)
         # A draw's fixed costs make even one batch count as two.
-        self._whole |= max(2, batches) * self.n * _WHOLE >= source.n and left >= self._epoch * min(
-            _STEPS, self._epoch
-        )
+        self._whole |= max(2, batches) * self.n * _WHOLE >= source.n and left >= self._for_passes
         self.drawn += min(self._epoch, left) if self._whole else batches
         if self._whole:
             self.running = source.assign(centers)

@@ -68,10 +68,10 @@ def _portable_seconds(block: Block, job: Job) -> float:
     return job.passes * (1e5 + block.n * (20 + block.d + job.k * pair)) * 1e-9
 
 
-def norms_and_dots(centers: np.ndarray, row: np.ndarray) -> Any:
+def norms_and_dots(centers: np.ndarray, row: np.ndarray, choice: str) -> Any:
     """The centres' squared norms and their products with a row of their type, summed in any order."""
     plain = centers.dtype == np.float32 and centers.flags.c_contiguous
-    if plain and centers.size > _CACHED_VALUES and is_worth_loading(0, "auto"):  # so, loaded already
+    if plain and centers.size > _CACHED_VALUES and is_worth_loading(0, choice):  # no wait for so little
         from .cpu import products
 
         return products.norms_and_dots(centers, np.ascontiguousarray(row))

@@ -19,12 +19,12 @@ from .sharing import like, shared
 _MOST = 64  # rows
 
 
-def few_labels(X: Any, centers: Any, metric: Metric) -> Array | None:
+def few_labels(X: Any, centers: Any, metric: Metric, choice: str = "auto") -> Array | None:
     if type(X) is type(centers) is np.ndarray:
-        return _dense(X, centers, metric)
+        return _dense(X, centers, metric, choice)
     if compat.is_torch_array(X) and X.is_cpu and X.shape[:1] <= (_MOST,):
         rows, centers = shared(X), shared(centers)
-        labels = _dense(rows, centers, metric) if type(rows) is type(centers) is np.ndarray else None
+        labels = _dense(rows, centers, metric, choice) if type(rows) is type(centers) is np.ndarray else None
         return None if labels is None else like(X, labels)
     if type(centers) is not np.ndarray:
         return None
@@ -32,20 +32,20 @@ def few_labels(X: Any, centers: Any, metric: Metric) -> Array | None:
     if library == "scipy" and X.format == "csr" and X.shape == (1, *centers.shape[1:]):
         return _sparse(X, centers, metric)
     if (type(X) is list or library in ("pandas", "polars")) and hasattr(X, "__len__") and len(X) <= _MOST:
-        return None if is_sparse(X) else _dense(as_matrix(X), centers, metric)
+        return None if is_sparse(X) else _dense(as_matrix(X), centers, metric, choice)
     return None
 
 
-def _dense(X: np.ndarray, centers: np.ndarray, metric: Metric) -> np.ndarray | None:
+def _dense(X: np.ndarray, centers: np.ndarray, metric: Metric, choice: str) -> np.ndarray | None:
     if not (X.ndim == centers.ndim == 2 and X.size and centers.size and X.shape[1] == centers.shape[1]):
         return None
     if X.dtype.kind not in "fiu" or centers.dtype.kind not in "fiu":
         return None
     if not is_few(len(X), *centers.shape):
-        near = _shortlist(X[0], None, centers, metric) if len(X) == 1 else None
+        near = _shortlist(X[0], None, centers, metric, choice) if len(X) == 1 else None
         if near is None or len(near) == 1:
             return near
-        labels = _dense(X, centers[near], metric) if is_few(1, len(near), X.shape[1]) else None
+        labels = _dense(X, centers[near], metric, choice) if is_few(1, len(near), X.shape[1]) else None
         return None if labels is None else near[labels]
     if metric.unit and not X.any(axis=1).all():
         return None
@@ -64,7 +64,9 @@ def _sparse(X: Any, centers: np.ndarray, metric: Metric) -> np.ndarray | None:
     return near if near is not None and len(near) == 1 else None
 
 
-def _shortlist(values: np.ndarray, columns: Any, centers: np.ndarray, metric: Metric) -> np.ndarray | None:
+def _shortlist(
+    values: np.ndarray, columns: Any, centers: np.ndarray, metric: Metric, choice: str = "portable"
+) -> np.ndarray | None:
     """The centres that may be nearest to one row, going by products in their own type."""
     if not metric.additive or centers.dtype.char not in "fd":
         return None
@@ -73,7 +75,7 @@ def _shortlist(values: np.ndarray, columns: Any, centers: np.ndarray, metric: Me
         values = values.astype(centers.dtype, copy=False)
         size = values @ values
         if columns is None:
-            norms, dots = norms_and_dots(centers, values)
+            norms, dots = norms_and_dots(centers, values, choice)
         else:
             norms, dots = np.vecdot(centers, centers), centers[:, columns] @ values
         if not (1e-25 < size < 1e30 and norms.max() < 1e30 and (not metric.unit or norms.min() > 1e-25)):

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anymeans import KMeans, kmeans
+from anymeans._apply import Model
 from anymeans._core.block import Block
 from anymeans._core.metrics import METRICS
 from anymeans._kernels.cpu import processor
@@ -141,6 +142,12 @@ def test_both_kernels_give_the_same_bits(metric, kind):
         a, b = (kmeans(X, 4, kernel=name, **options) for name in ("portable", "tuned"))
         assert a.history == b.history
         assert a.centers.tobytes() == b.centers.tobytes()
+
+
+@pytest.mark.parametrize("kernel", ["portable", "tuned"])
+def test_a_score_is_rounded_once(kernel):
+    X = np.array([[2.0**80], [2.0**53], [2.0**53], [1.0]])  # the last row breaks a tie
+    assert Model(np.zeros((1, 1)), kernel=kernel).cost(X) == 2.0**160 + 2.0**108
 
 
 def test_sums_too_wide_for_two_floats_still_match_the_portable_kernel():

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numba import float32, float64
 
+from ..portable.sums import weighted_total
 from .jit import Entry, inline, routine, task
 from .rows import Rows, gap, read_batch, row_at, two_sum
 from .scratch import Scratch
@@ -12,6 +13,8 @@ from .structs import F64, I32, Struct, aligned
 from .sweeper import Sweeper
 from .tracker import Tracker
 from .vectors import lane, load_first, splat, total, view
+
+_SLIP = 2.0**-88  # of a tile's sum: more than its pair of floats can lose
 
 
 class _Job(Struct):
@@ -52,7 +55,12 @@ def nearest_costs(sweeper: Sweeper, centers: np.ndarray) -> tuple[Tracker, np.nd
 
 def total_cost(sweeper: Sweeper, centers: np.ndarray) -> float:
     """The weighted cost to the nearest centres, in one pass, and rounded once."""
-    return math.fsum(_search_then(_add_costs, sweeper, centers, 2 * sweeper.codes.tiles)[1].tolist())
+    parts = _search_then(_add_costs, sweeper, centers, 2 * sweeper.codes.tiles)[1].tolist()
+    slip = sum(parts) * _SLIP
+    if (cost := math.fsum([*parts, slip])) == math.fsum([*parts, -slip]):
+        return cost
+    block = sweeper.codes.block  # what the pairs lost could decide the rounding
+    return weighted_total(block, nearest_costs(sweeper, centers)[1])
 
 
 @routine

@@ -20,6 +20,7 @@ from .seeder import CpuSeeder
 from .sweeper import Sweeper
 from .tracker import Tracker
 
+_WIDEST_STRIP = 2**14  # columns; past this a strip of centres outgrows the cache, and the memory promise
 _WORKING_BYTES = 20  # a row, for its costs and what the caller makes of them
 
 
@@ -62,14 +63,18 @@ class CpuKernel(PortableKernel):
         if self._mirror or self._follows(centers):
             return self.assign(centers)
         self._tracker = self._sums = None
+        self._sweeper.codes.make_room(_WORKING_BYTES)
         self._tracker, costs = nearest_costs(self._sweeper, centers)
-        self._centers, block = centers, self.block
-        by_cluster = partial(np.bincount, self._tracker.labels.astype(np.intp), minlength=len(centers))
+        self._centers, block, totals = centers, self.block, np.zeros((3, len(centers)))
         if block.weights is not None:
             costs *= block.weights
-        counts = by_cluster().astype(np.float64)
-        pull = counts if block.pull is None else by_cluster(block.pull)
-        return Tally(None, pull, by_cluster(costs), counts, block.n)
+        for span in block.spans(1):
+            labels = self._tracker.labels[span].astype(np.intp)
+            totals[1] += np.bincount(labels, costs[span], len(centers))
+            totals[2] += np.bincount(labels, None, len(centers))
+            if block.pull is not None:
+                totals[0] += np.bincount(labels, block.pull[span], len(centers))
+        return Tally(None, totals[2 if block.pull is None else 0], totals[1], totals[2], block.n)
 
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
         metric = self.block.metric
@@ -114,7 +119,7 @@ class CpuKernel(PortableKernel):
 
     def distances(self, centers: Array, dtype: Any) -> Array:
         block = self.block
-        if self._mirror:
+        if self._mirror or block.d > _WIDEST_STRIP:
             return super().distances(centers, dtype)
         _ = block.peak
         return all_distances(self._sweeper, block.see(centers), np.dtype(dtype))

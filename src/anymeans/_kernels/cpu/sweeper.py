@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from ..._core.block import Block
+from ..cores import default_threads
 from .ahead import STRETCH, is_long, reading_ahead
 from .codes import Codes
 from .jit import Entry
@@ -16,6 +17,7 @@ from .team import Team
 
 _FLOATS_UP_TO = 4  # columns; with so few, one pass does not repay the making of integers
 _NARROW_FROM = 48  # columns; with fewer, int8 saves less than its rereading costs
+_BUFFER_VALUES = 2**20  # in the batches of all the threads together
 _TILE_VALUES = 2**19  # a tile's codes should stay in the second-level cache
 
 
@@ -32,6 +34,9 @@ class Sweeper:
 
     def __init__(self, block: Block) -> None:
         self.rows = rows = Rows(block.X, block.metric.name, block.weights)
+        if rows.batch * rows.pitch > _BUFFER_VALUES // 64:
+            share = _BUFFER_VALUES // (block.threads or default_threads())
+            rows.batch = max(1, min(rows.batch, share // rows.pitch))
         # Just short of a power of two, so that a tile's arrays do not share cache sets.
         values = _TILE_VALUES if block.fitting else _TILE_VALUES // 4  # a lone pass returns to the rows too
         tile = max(3 * STEP, min(MOST_ROWS - STEP, values // rows.d, rows.n // 4)) // STEP * STEP

@@ -29,7 +29,7 @@ class ExactSums:
         self._digits = 52 if block.place.has_float64 else 23
         self._bits = min(50, 52 - math.ceil(math.log2(block.n))) if block.place.has_float64 else 7
         self._pivots: list[Array] = []
-        self._totals: list[Array] = []
+        self.levels: list[Array] = []  # the sums of each limb
         self._width = len(bounds)
         self._band = 32 if block.place is HOST else 256  # clusters that sorted rows are added to at once
         self.span = self._span(k)  # most rows in one `add`
@@ -66,7 +66,7 @@ class ExactSums:
         self._enter(signs, limbs)
 
     def _enter(self, signs: Array, limbs: list[Array], band: slice | None = None) -> None:
-        place, home, totals = self._block.place, self._block.home, self._totals
+        place, home, totals = self._block.place, self._block.home, self.levels
         for level, limb in enumerate(limbs):
             part = signs @ limb if home is place else home.put(signs @ limb, home.wide)
             if level == len(totals):
@@ -107,7 +107,7 @@ class ExactSums:
 
     def rounded(self) -> Array:
         """The sums, each rounded once."""
-        total, *finer = self._totals
+        total, *finer = self.levels
         if len(finer) < 2:
             return total + (finer[0] if finer else 0)
         errors = 0
@@ -126,4 +126,4 @@ def weighted_total(block: Block, costs: Array) -> float:
     sums = ExactSums(block, 1, [float(xp.max(costs))])
     for span in spans(block.n, sums.span):
         sums.add(sums.limbs(costs[span][:, None]), place.full(span.stop - span.start, 0, xp.int32))
-    return float(sums.rounded()[0, 0])
+    return math.fsum(float(level[0, 0]) for level in sums.levels)
