@@ -19,7 +19,10 @@ SHAPES = [
     Shape(100_000, 2, 16_384),
     Shape(50_000, 32, 16_384),
     # Rows
+    Shape(100, 8, 5, dtype="float64"),
+    Shape(300, 200, 4),
     Shape(1_000, 8, 5, dtype="float64"),
+    Shape(3_000, 1, 2),
     Shape(2_000, 100, 500),
     Shape(10_007, 13, 11, dtype="float64"),
     Shape(30_000, 50, 20),
