@@ -15,7 +15,7 @@ ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": 1}
 
 
 def fit(workload, threads):
-    row = same_work(workload, "anymeans", n_threads=threads)
+    row = same_work(workload, "anymeans", runs=10, n_threads=threads)
     if threads == 2:
         serial = min(1.0, max(0.0, 2 / row["cores"] - 1))
         row |= {"serial %": 100 * serial, "on 64 cores": 1 / (serial + (1 - serial) / 64)}
