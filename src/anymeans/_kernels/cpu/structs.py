@@ -119,10 +119,10 @@ def aligned(size: int, dtype: Any, *, zeroed: bool = True) -> np.ndarray:
     return raw[start : start + size]
 
 
-def carved(dtype: Any, *sizes: int, zeroed: bool = True) -> list[np.ndarray]:
+def carved(dtype: Any, *sizes: int) -> list[np.ndarray]:
     """Several arrays like those of `aligned`, from one allocation."""
     edges = list(accumulate([(size + 63) & -64 for size in sizes], initial=0))
-    whole = aligned(edges[-1], dtype, zeroed=zeroed)
+    whole = aligned(edges[-1], dtype)
     return [whole[start : start + size] for start, size in zip(edges, sizes, strict=False)]
 
 
