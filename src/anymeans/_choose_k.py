@@ -261,7 +261,7 @@ class _Search:
         k = ranking.best if ranking and (clear or ks[0] > 2) else ks[0] if ks and ks[0] > 2 else 1
         descent = sweep.stages[k].descent
         tally = source.assign(descent.centers)
-        descent = descent._replace(tally=tally, cost=float(source.home.xp.sum(tally.costs)))
+        descent = descent._replace(tally=tally, cost=tally.cost)
 
         table = Table(map(self._scorer.row, ks))
         table.chosen = k

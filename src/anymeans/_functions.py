@@ -84,7 +84,7 @@ def run(X: Any, options: Options, warning: type[Warning]) -> Clustering:
     """The fit behind both `kmeans` and `KMeans.fit`."""
     warn_if_restarts_are_idle(options)
     with open_source(X, options.request()) as source, watching(options.callback, options.progress) as watch:
-        descent = fit(source, options.plan(source), watch)
+        descent = fit(source, options.plan(source, draws=options.draws), watch)
         warn_if_empty(source, descent, warning)
         return clustering_of(source, descent, X)
 

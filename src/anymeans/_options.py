@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -30,12 +31,20 @@ def one_of(name: str, value: Any, choices: Collection[Any], otherwise: str = "")
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}{otherwise}, not {value!r}.")
 
 
-def generator(random_state: Any) -> np.random.Generator:
+def generator(random_state: Any, *, needed: bool = True) -> np.random.Generator:
+    if not (random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState)):
+        whole("random_state", random_state, 0, ", None, a Generator or a RandomState")
+    if not needed:
+        return _idle_generator()
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**32, size=4, dtype=np.uint32)
-    elif not (random_state is None or isinstance(random_state, np.random.Generator)):
-        whole("random_state", random_state, 0, ", None, a Generator or a RandomState")
     return np.random.default_rng(random_state)
+
+
+@cache
+def _idle_generator() -> np.random.Generator:
+    """For a fit that draws nothing. Seeding a new one would take as long as two small iterations."""
+    return np.random.default_rng(0)
 
 
 def request(
@@ -117,7 +126,12 @@ class Options:
         job = Job(self.kernel, self.n_clusters, passes)
         return request(self.metric, job, self.sample_weight, self.n_threads, fitting=True)
 
-    def plan(self, source: Source) -> Plan:
+    @property
+    def draws(self) -> bool:
+        """Whether a fit takes any random numbers."""
+        return not self.starts_from_array or bool(self.refinement) or self.sample_size is not None
+
+    def plan(self, source: Source, *, draws: bool = True) -> Plan:
         check_rows_for(self.n_clusters, source)
         return Plan(
             int(self.n_clusters),
@@ -125,7 +139,7 @@ class Options:
             self.restarts,
             self.refinement,
             Stopping(self.stop, float(self.tol), int(self.max_iter)),
-            generator(self.random_state),
+            generator(self.random_state, needed=draws),
             self.sample_size,
         )
 

@@ -80,6 +80,11 @@ def to_host(array: Any) -> np.ndarray:
     return np.asarray(array)
 
 
+def total(array: Array) -> float:
+    """The sum of a vector. NumPy's `sum` takes a tenth of a small iteration to reach the same ufunc."""
+    return float(np.add.reduce(array) if isinstance(array, np.ndarray) else namespace(array).sum(array))
+
+
 def patch(array: Array, mask: Array, values: Array) -> Array:
     """`array[mask] = values`, in place where the library allows it. Use the result."""
     if isinstance(array, np.ndarray) or compat.is_writeable_array(array):
@@ -102,17 +107,17 @@ def joined(parts: list[Array]) -> Array:
     return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts)
 
 
-def gathered(total: int, runs: Iterable[tuple[slice, Array]]) -> Array:
-    """The `total` rows that arrive in consecutive runs, held once and not twice."""
+def gathered(count: int, runs: Iterable[tuple[slice, Array]]) -> Array:
+    """The `count` rows that arrive in consecutive runs, held once and not twice."""
     whole = None
     for span, run in (runs := iter(runs)):
         if whole is None:
-            if run.shape[0] == total or not compat.is_writeable_array(run):
+            if run.shape[0] == count or not compat.is_writeable_array(run):
                 return joined([run, *(later for _, later in runs)])
-            whole = namespace(run).empty((total, *run.shape[1:]), dtype=run.dtype, device=compat.device(run))
+            whole = namespace(run).empty((count, *run.shape[1:]), dtype=run.dtype, device=compat.device(run))
         whole[span, ...] = run
     return whole
 
 
-def spans(total: int, step: int) -> Iterator[slice]:
-    return (slice(start, min(start + step, total)) for start in range(0, total, step))
+def spans(count: int, step: int) -> Iterator[slice]:
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from .arrays import Array, Place
+from .arrays import Array, Place, total
 from .block import Block
 from .metrics import Metric
 
@@ -29,6 +29,10 @@ class Tally(NamedTuple):
     costs: Array  # (k,) float64: weighted cost against the centres that were assigned to
     counts: Array  # (k,) float64: rows
     changed: int  # labels that differ from the last assignment's; all of them if k differs
+
+    @property
+    def cost(self) -> float:
+        return total(self.costs)
 
     def merge(self, other: Tally) -> Tally:
         return Tally._make(None if a is None else a + b for a, b in zip(self, other, strict=True))

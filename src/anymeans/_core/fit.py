@@ -58,4 +58,4 @@ def _fit_sample(source: Source, plan: Plan, size: int, watch: Watcher | None) ->
     if not (best.stopped or xp.all(tally.weights > 0)):
         # The sample had too few distinct rows. The others may have enough.
         return descend(source, best.centers, plan.stopping, watch)
-    return best._replace(tally=tally, cost=float(xp.sum(tally.costs)))
+    return best._replace(tally=tally, cost=tally.cost)

@@ -62,7 +62,7 @@ def descend(
     """Run Lloyd's iteration from `centers`, leaving `source` assigned to the result."""
     xp = source.home.xp
     tally = source.assign(centers)
-    cost = float(xp.sum(tally.costs))
+    cost = tally.cost
     changed = source.n if phase == "lloyd" else tally.changed
     history: list[Record] = []
     converged = stopped = False
@@ -73,7 +73,7 @@ def descend(
         if not converged:
             centers, cost_before = moved, cost
             tally = source.assign(centers)
-            cost = float(xp.sum(tally.costs))
+            cost = tally.cost
             converged = (
                 not refilled
                 and stopping.is_met(source, tally, shift, cost_before, cost)

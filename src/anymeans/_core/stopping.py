@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from .arrays import total
 from .contract import Source, Tally
 
 
@@ -18,5 +19,4 @@ class Stopping:
         cost_before, cost = cost_before - source.blank_cost, cost - source.blank_cost
         if self.rule == "cost":
             return cost_before - cost <= self.tol * cost_before
-        weight = float(source.home.xp.sum(tally.weights))
-        return shift <= self.tol * source.metric.variance(cost / weight, source.d)
+        return shift <= self.tol * source.metric.variance(cost / total(tally.weights), source.d)

@@ -153,7 +153,7 @@ class Sweep:
         if not stage.ahead and source.metric.additive and merged_cost >= wanted:
             return False
         start = self._put(centers)
-        if not stage.ahead and float(source.home.xp.sum(source.assign(start).costs)) >= wanted:
+        if not stage.ahead and source.assign(start).cost >= wanted:
             return False
         gains = self._offer(descend(source, start, self._stopping, self._watch))
         self.stages[k].ahead = gains and stage.ahead

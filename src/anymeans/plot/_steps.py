@@ -69,7 +69,7 @@ class _Film:
 
     def draw(self, ax: Axes, index: int, scale: float) -> None:
         source, frame, palette = self._source, self.frames[index], colors(self._paths.shape[1])
-        cost = float(source.home.xp.sum(source.assign(frame.centers).costs))
+        cost = source.assign(frame.centers).cost
         draw_rows(ax, self._plane, to_host(source.labels()), palette, scale)
         if index < self._lloyd:  # refinement jumps, so it leaves no trail
             ax.plot(*self._paths[: index + 1].transpose(2, 0, 1), color=INK, linewidth=0.9, zorder=2)
