@@ -4,7 +4,7 @@ import weakref
 
 import numpy as np
 
-from anymeans._kernels.cpu.structs import F64, Struct, address_of, aligned, carved
+from anymeans._kernels.cpu.structs import F64, U16, Struct, address_of, aligned
 
 
 def test_addresses_are_numpys(tmp_path):
@@ -16,6 +16,8 @@ def test_addresses_are_numpys(tmp_path):
 
 class Holder(Struct):
     values: F64
+    marks: U16
+    picks: U16
 
 
 def test_a_struct_keeps_its_array_alive_until_it_is_replaced():
@@ -26,7 +28,9 @@ def test_a_struct_keeps_its_array_alive_until_it_is_replaced():
     assert held() is None and holder.values is None and Holder().values is None
 
 
-def test_carved_arrays_start_on_cache_lines_of_their_own():
-    parts = carved(np.uint16, 3, 64, 1)
-    assert [len(part) for part in parts] == [3, 64, 1]
+def test_allocated_arrays_have_their_types_and_start_on_cache_lines_of_their_own():
+    holder = Holder()
+    holder.allocate({"marks": 3, "values": 64, "picks": 1})
+    parts = [holder.marks, holder.values, holder.picks]
+    assert [(len(part), part.dtype) for part in parts] == [(3, np.uint16), (64, np.float64), (1, np.uint16)]
     assert len({part.ctypes.data for part in parts}) == 3 and not any(part.ctypes.data % 64 for part in parts)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.block import Block
+from .origin import locate
 from .processor import INT8_SPAN
 from .rows import Rows
 from .scratch import STEP
@@ -55,21 +56,25 @@ class Codes(Struct):
     def __init__(self, block: Block, rows: Rows, tile: int) -> None:
         super().__init__(rows=rows, tile=tile, kept=False, ready=False, checked=False)
         self.block, self.tiles = block, -(-rows.n // tile)
-        sample = block.rows(slice(0, rows.n, rows.n // min(64, 16 + rows.n // 64) + 1))
-        if not 1e-30 < np.abs(sample).max() < 1e30 or block.heaviest < 1e-100:
-            self.check()
-        # Trimming keeps outliers from dragging the origin away from the rest.
-        cut = (len(sample) + 5) // 8
-        middle = np.sort(sample, axis=0)[cut : len(sample) - cut]
         self.origin = np.zeros(rows.pitch)
-        self.origin[: rows.d] = middle.sum(axis=0) / len(middle)
-        if rows.plain == 4:
+        peak, typical = locate(block, self.origin)
+        if not 1e-30 < peak < 1e30 or block.heaviest < 1e-100:
+            self.check()
+        if block.X.dtype == np.float32 and not rows.unit:
             self.narrow_origin = self.origin.astype(np.float32)
             self.origin[:] = self.narrow_origin
-        reaches = np.sort(np.abs(sample - self.origin[: rows.d]).max(axis=1))
-        typical = reaches[len(reaches) // 2] or reaches[-1] or np.abs(sample).max() or block.peak
-        self.gain = 2.0 ** min(-math.frexp(typical)[1], 400)
-        self.plain = rows.plain * (2.0**-100 < self.gain < 2.0**100)
+        self.gain = 2.0 ** min(-math.frexp(typical or peak or block.peak)[1], 400)
+        self.read_from(block.X)
+
+    def read_from(self, array: np.ndarray, *, remember_norms: bool = False) -> None:
+        """Take the rows from the block's array, or from a copy with the same values."""
+        rows = self.rows
+        rows.point_at(array)
+        rows.remembers = remember_norms
+        rows.replace(norms=np.zeros(rows.n) if remember_norms else None)
+        self._spare = (0 if array is self.block.X else rows.row_bytes) + 8 * remember_norms
+        usable = 2.0**-100 < self.gain < 2.0**100 and (rows.plain == 8 or self.narrow_origin is not None)
+        self.plain = rows.plain * usable
 
     def share_out(self, k: int) -> int:
         """Cut the tiles into runs, and count them. A run is never so long that Ctrl-C would have to wait."""
@@ -88,19 +93,29 @@ class Codes(Struct):
         self.kept = self.ready = False
         self.replace(words=None, stats=None)
 
-    def room(self, share: float) -> float:
-        """The bytes a row left for its code and its lower bounds, within this share of the rows' own size."""
+    def room(self, share: float, wanted: float = 0) -> float:
+        """The bytes a row left for its code and its lower bounds, within this share of the rows' own size.
+
+        A copy of the rows and their norms are let go if they are in the way of the bytes `wanted`.
+        """
         block = self.block
-        return share * block.resident * block.d * max(4, block.X.itemsize) + 8 + SLACK / block.n
+        room = share * block.resident * block.d * max(4, block.X.itemsize) + 8
+        room += SLACK * block.fraction / block.n
+        if self._spare and wanted > room - self._spare:
+            self.read_from(block.X)
+        return room - self._spare
+
+    def _fits(self, size: int) -> bool:
+        return 4 * self.width + size <= self.room(0.5, 4 * self.width + size)
 
     def keep(self) -> None:
         """Hold the codes from the next pass on, if the memory allows."""
-        if not self.kept and 4 * self.width + (4 if self.block.resident else 8) <= self.room(0.5):
+        if not self.kept and self._fits(4 if self.block.resident else 8):
             self.words = aligned(self.tiles * (self.tile * self.width + STEP), np.int32, zeroed=False)
             self.stats = aligned(3 * self.tiles * (self.tile + STEP), np.float32)
             self.kept = True
 
     def make_room(self, size: int) -> None:
         """Let the codes go, to be made again, if `size` more bytes a row would break the memory promise."""
-        if self.kept and 4 * self.width + 4 + size > self.room(0.5):
+        if not self._fits(4 + size) and self.kept:
             self.use(self.kind)

@@ -12,7 +12,7 @@ from numba import float32, float64, int16, int32, uint8
 from .codes import BLANK, FAR, FLOOR, ROUNDOFF, Code, Codes
 from .jit import inline, routine
 from .processor import ROW_BIAS
-from .rows import read_batch, row_at
+from .rows import read_rows, row_at
 from .scratch import STEP, WILD, Scratch
 from .structs import F32, I32, U8
 from .vectors import (
@@ -89,8 +89,8 @@ def _finish(codes: Codes, scratch: Scratch, count: int, bias: int, out: Code, co
 @inline
 def _send_for(codes: Codes, row: U8, f: int) -> None:
     """Ask for 16 values of a row that is coming. The loops that do so would leave the memory idle."""
-    prefetch(row + f * codes.plain)
-    if codes.plain == 8:
+    prefetch(row + f * codes.rows.value_bytes)
+    if codes.rows.value_bytes == 8:
         prefetch(row + (f * 8 + 64))
 
 
@@ -167,13 +167,13 @@ def _encode_tile(codes: Codes, scratch: Scratch, start: int, count: int, code: C
     lead = rows.batch + _LEAD // (rows.row_bytes + 1)
     for r in range(0, count, rows.batch):
         size, first = min(rows.batch, count - r), row_at(rows, start + r)
-        coming = row_at(rows, start + r + lead) if codes.plain else view(scratch.rows, uint8)
+        coming = row_at(rows, start + r + lead) if rows.row_bytes else view(scratch.rows, uint8)
         if codes.plain == 4:
             _shift(codes, scratch, view(first, float32), rows.row_stride // 4, codes.narrow_origin, size)
         elif codes.plain == 8:
             _shift(codes, scratch, view(first, float64), rows.row_stride // 8, codes.origin, size)
         else:
-            read_batch(rows, start, scratch.counting, r, count, scratch.rows, scratch.blank)
+            read_rows(rows, start + r, scratch.counting, size, scratch.rows, scratch.blank)
             _shift(codes, scratch, scratch.rows, rows.pitch, codes.origin, size)
         out = Code(code.words + r * codes.width, code.scale + r, code.norm + r, code.error + r)
         _finish(codes, scratch, size, ROW_BIAS, out, coming)

@@ -45,7 +45,7 @@ class CpuKernel(PortableKernel):
             self._sums = Ledger(self._tracker.search, len(centers), watchful=self._mirror)
         self._centers = centers
         if self.block.fitting:
-            self._sweeper.codes.keep()
+            self._sweeper.stay()
         team, streams = self._sweeper.team, self._sweeper.streams
         # On disk the sums keep just behind the search, or they would read the file a second time.
         changed = self._tracker.follow(centers, partial(self._sums.move_runs, team) if streams else None)

@@ -53,8 +53,7 @@ class Ledger(Struct):
         )
         self.slabs = -(-tiles // self.slab_tiles)
         self.table = aligned(self.slabs * k * 2 * width, np.float64, zeroed=False)
-        self.direct = aligned(self.slabs * k * 16, np.float64)
-        self.peaks, self.flags = np.zeros(2 * k), np.zeros(2 * k, np.uint8)
+        self.allocate({"direct": self.slabs * k * 16, "peaks": 2 * k, "flags": 2 * k})
         self.watchful, self.rounded = watchful, False
 
     def move_runs(self, team: Team[Scratch], start: int, stop: int) -> None:
@@ -173,7 +172,7 @@ def _move_listed(ledger: Ledger, scratch: Scratch, table: F64, part: Part, start
         for i in range(batch):
             values = scratch.values + i * rows.pitch
             pull, idle = _pull(rows, scratch, start + picks[i], i)
-            square = dot(rows, values, values)
+            square = 1.0 if rows.unit else dot(rows, values, values)
             if pull != 1:
                 for f in range(0, rows.d, 8):
                     store(values + f, load(values + f, 8) * pull)

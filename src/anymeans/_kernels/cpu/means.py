@@ -44,7 +44,7 @@ def _find(job: Means, scratch: Scratch, index: int) -> None:
         for f in range(0, d, 8):
             sums = load_first(job.sums + (j * d + f), 8, d - f)
             store(mean + f, sums if job.unit or not job.weights[j] else sums / job.weights[j])
-        if job.weights[j] <= 0 or (job.unit and not normalise(old, mean)):
+        if job.weights[j] <= 0 or (job.unit and normalise(old, mean) == 0):
             job.shifts[j] = np.nan
             continue
         for f in range(0, d, 8):

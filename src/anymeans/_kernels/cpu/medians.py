@@ -111,7 +111,9 @@ def _strip_medians(job: _Job, buffers: _Buffers, index: int) -> None:
     data = rows.array + first * rows.column_stride
     for i in range(count):
         prefetch_span(data + members[i + _AHEAD] * rows.row_stride, rows.row_bytes)
-        call_address(rows.reader, (rows, data + members[i] * rows.row_stride, buffers.zero, 1, buffers.row))
+        call_address(
+            rows.reader, (rows, data + members[i] * rows.row_stride, buffers.zero, 1, buffers.row, 0.0)
+        )
         for f in range(rows.d):
             buffers.columns[f * stride + i] = buffers.row[f]
     if rows.weighted:

@@ -9,12 +9,14 @@ from .jit import task
 from .processor import INT8_SPAN, LANES, ROW_BIAS
 from .rows import Rows, gap, length, read_rows
 from .scratch import Scratch
-from .structs import F32, F64, I32, Struct, aligned, carved
+from .structs import F32, F64, I32, Struct
 from .team import Team
 from .vectors import convert, load, splat, store, total, view
 
 UNUSED = 3e37  # the squared norm of an empty lane
 GROW, SHRINK = 1 + 4 * ROUNDOFF, 1 - 4 * ROUNDOFF  # round a bound outward
+_BY_SLOT = ("drift", "group_of", "order", "bias", "factor", "norm", "square", "error")
+_BY_GROUP = ("group_drift", "group_error", "group_ratio")
 
 
 class Panels(Struct):
@@ -56,11 +58,8 @@ class Panels(Struct):
             (2 ** (bits + 1) + 48 + 2 * centers.d * codes.floating) * ROUNDOFF,
         )
         slots = -(-k // 16) * 16
-        self.exact = aligned(k * centers.pitch, np.float64)
-        self.words, self.order, self.group_of, self.bias = carved(np.int32, slots * codes.width, *[slots] * 3)
-        floats = carved(np.float32, *[slots] * 8)
-        self.drift, self.factor, self.norm, self.square, self.error = floats[:5]
-        self.group_drift, self.group_error, self.group_ratio = floats[5:]
+        sizes = {"exact": k * centers.pitch, "words": slots * codes.width}
+        self.allocate(sizes | dict.fromkeys(_BY_SLOT, slots) | dict.fromkeys(_BY_GROUP, groups))
         self.order[:k], self.order[k:], self.square[k:] = np.arange(k) if order is None else order, -1, UNUSED
         if groups > 1:
             self.group_of[self.order[:k]] = np.arange(k) // size

@@ -35,6 +35,7 @@ from .vectors import (
 
 # After a row's values, a buffer has room for: its squared norm, its pull, its weight if blank, and a one.
 SQUARE, PULL, IDLE, ONE = range(4)
+_COLUMNS_AHEAD = 16
 _PLAIN = {np.dtype(np.float32), np.dtype(np.float64)}
 _UNIT_LIMIT = unit_limit(np.finfo(np.float64).max)
 
@@ -44,6 +45,7 @@ class Rows(Struct):
     row_stride: int
     column_stride: int
     row_bytes: int  # zero unless a row is contiguous
+    value_bytes: int  # likewise
     plain: int  # 4 or 8 if the metric sees the rows as the contiguous floats that they are, and else zero
     reader: int
     n: int
@@ -52,6 +54,8 @@ class Rows(Struct):
     batch: int  # rows in a buffer
     unit: bool
     multiplies: bool  # rather than divides, to normalise
+    remembers: bool  # for contiguous unit rows
+    norms: F64  # zero until known
     manhattan: bool
     weighted: bool
     weights: F64
@@ -65,9 +69,9 @@ class Rows(Struct):
         self.weighted = weights is not None
         self.weights = None if weights is None else np.require(weights, np.float64, ["C", "A"])
         self._layout: Any = None
+        self.longest_batch = 256
         self.point_at(array)
-        # Column by column, only many rows at once use whole cache lines.
-        self.batch = max(1, min(32, 1024 // pitch) if self.row_bytes else min(64, 2**19 // pitch))
+        self.longest_batch = self.batch
 
     def point_at(self, array: np.ndarray) -> None:
         self.array, layout = array, (array.shape, array.strides, array.dtype)
@@ -76,11 +80,16 @@ class Rows(Struct):
         self._layout = layout
         self.n = len(array)
         self.row_stride, self.column_stride = array.strides
-        self.row_bytes = self.d * array.itemsize * (self.d == 1 or self.column_stride == array.itemsize)
+        self.value_bytes = array.itemsize * (self.d == 1 or self.column_stride == array.itemsize)
+        self.row_bytes = self.d * self.value_bytes
         in_place = self.row_bytes and not self.unit and self.row_stride % array.itemsize == 0
         self.plain = array.itemsize if in_place and array.dtype in _PLAIN else 0
         self.multiplies = HAS_FMA and self.unit and self.d > 16 and array.itemsize <= 4
         self.reader = _reader(array.dtype).address
+        # Column by column, only many rows at once use whole cache lines.
+        by_columns = min(2**19 // self.pitch, max(64, min(2**14 // self.pitch, self.n // 1024) & -64))
+        batch = min(32, 1024 // self.pitch) if self.row_bytes else by_columns
+        self.batch = max(1, min(batch, self.longest_batch))
 
 
 @cache
@@ -188,8 +197,19 @@ def _from_plain(raw: Vec) -> Vec:
     return convert(raw, float64)
 
 
+@inline
+def _divided(rows: Rows, values: Vec, norm: float) -> Vec:
+    if not rows.multiplies:
+        return values / norm
+    # This gives the very bits of a division, barring underflow (Brisebarre, Muller and Raina 2004).
+    inverse = splat(1 / norm, float64, 8)
+    guess = values * inverse
+    return multiply_add(multiply_add(guess, splat(-norm, float64, 8), values), inverse, guess)
+
+
 @cache
 def _reader(dtype: np.dtype) -> Entry:
+    """The loop that widens picked rows into a buffer, dividing contiguous ones by any `norm` but zero."""
     size, name = dtype.itemsize, dtype.name + "_swapped" * (not dtype.isnative)
     widen = _from_bfloat if dtype == BFLOAT16 else _from_half if dtype.name == "float16" else _from_plain
     stored = from_dtype(np.dtype(f"u{size}"))
@@ -200,16 +220,21 @@ def _reader(dtype: np.dtype) -> Entry:
     decode = inline(renamed(f"decode_{name}")(lambda raw: widen(view(order(raw), kind))))
 
     @renamed(f"read_{name}")
-    def read(rows: Rows, first: U8, picks: U16, count: int, out: F64) -> None:
+    def read(rows: Rows, first: U8, picks: U16, count: int, out: F64, norm: float) -> None:
         d, pitch, whole = rows.d, rows.pitch, rows.d & ~7
         if not rows.row_bytes:
+            # Scattered rows gain nothing by being sent for. A run's coming columns are, one at a time.
+            run = rows.row_stride == size and count > 1 and picks[count - 1] - picks[0] == count - 1
             for f in range(0, whole, 8):
                 column = first + f * rows.column_stride
+                sent = 0 if run and f + _COLUMNS_AHEAD < whole else 8
                 for i in range(count):
-                    at = column + picks[i] * rows.row_stride
-                    # Neighbouring rows share cache lines, so each sends for just one of the coming columns.
-                    prefetch(at + (16 + (i & 7)) * rows.column_stride)
-                    store(out + (i * pitch + f), decode(load_apart(view(at, stored), 8, rows.column_stride)))
+                    if sent * count <= 8 * i:
+                        coming = column + (_COLUMNS_AHEAD + sent) * rows.column_stride
+                        prefetch_span(coming + picks[0] * size, count * size)
+                        sent += 1
+                    at = view(column + picks[i] * rows.row_stride, stored)
+                    store(out + (i * pitch + f), decode(load_apart(at, 8, rows.column_stride)))
             for f in range(whole, d):
                 column = first + f * rows.column_stride
                 for i in range(count):
@@ -220,46 +245,54 @@ def _reader(dtype: np.dtype) -> Entry:
             return
         for i in range(count):
             row, to = view(first + picks[i] * rows.row_stride, stored), out + i * pitch
-            for f in range(0, whole, 8):
-                store(to + f, decode(load(row + f, 8)))
+            if norm:
+                for f in range(0, whole, 8):
+                    store(to + f, _divided(rows, decode(load(row + f, 8)), norm))
+            else:
+                for f in range(0, whole, 8):
+                    store(to + f, decode(load(row + f, 8)))
             if whole < d:
-                store(to + whole, decode(load_first(row + whole, 8, d - whole)))
+                rest = decode(load_first(row + whole, 8, d - whole))
+                store(to + whole, _divided(rows, rest, norm) if norm else rest)
 
     return Entry(read)
 
 
 @routine
-def normalise(rows: Rows, row: F64) -> bool:
-    """Scale a row to unit length. False if it is all zero."""
+def normalise(rows: Rows, row: F64) -> float:
+    """Scale a row to unit length. Returns its norm, or -1 if that is out of range."""
     squares, d = dot(rows, row, row), rows.d
-    if squares > _UNIT_LIMIT or squares < 1 / _UNIT_LIMIT:
+    extreme = squares > _UNIT_LIMIT or squares < 1 / _UNIT_LIMIT
+    if extreme:
         factor = 1 / _UNIT_LIMIT if squares > 1 else _UNIT_LIMIT
         for f in range(0, d, 8):
             store(row + f, load(row + f, 8) * factor)
         squares = dot(rows, row, row)
     if squares == 0:
-        return False
+        return 0.0
     norm = math.sqrt(squares)
-    if rows.multiplies:
-        # This gives the very bits of a division, barring underflow (Brisebarre, Muller and Raina 2004).
-        inverse, back = splat(1 / norm, float64, 8), splat(-norm, float64, 8)
-        for f in range(0, d, 8):
-            values = load(row + f, 8)
-            guess = values * inverse
-            store(row + f, multiply_add(multiply_add(guess, back, values), inverse, guess))
-    else:
-        for f in range(0, d, 8):
-            store(row + f, load(row + f, 8) / norm)
-    return True
+    for f in range(0, d, 8):
+        store(row + f, _divided(rows, load(row + f, 8), norm))
+    return -1.0 if extreme else norm
 
 
 @routine
 def read_rows(rows: Rows, start: int, picks: U16, count: int, out: F64, blank: U8) -> None:
     """Rows `start + picks[i]` as the metric sees them. A buffer's padding stays zero."""
-    call_address(rows.reader, (rows, row_at(rows, start), picks, count, out))
+    if rows.remembers:
+        for i in range(count):
+            row, norms = out + i * rows.pitch, rows.norms + (start + picks[i])
+            norm = norms[0]  # read once, as another thread may be finding it
+            call_address(rows.reader, (rows, row_at(rows, start), picks + i, 1, row, norm))
+            if not norm:
+                norm = normalise(rows, row)
+                norms[0] = max(norm, 0.0)
+            blank[i] = norm == 0
+        return
+    call_address(rows.reader, (rows, row_at(rows, start), picks, count, out, 0.0))
     if rows.unit:
         for i in range(count):
-            blank[i] = not normalise(rows, out + i * rows.pitch)
+            blank[i] = normalise(rows, out + i * rows.pitch) == 0
 
 
 @inline
@@ -275,3 +308,5 @@ def read_batch(rows: Rows, start: int, picks: U16, first: int, listed: int, out:
 def _send_for(rows: Rows, start: int, picks: U16, first: int, stop: int) -> None:
     for i in range(first, stop if rows.row_bytes else first):
         prefetch_span(row_at(rows, start + picks[i]), min(rows.row_bytes, 4096))
+        if rows.remembers:
+            prefetch(rows.norms + (start + picks[i]))

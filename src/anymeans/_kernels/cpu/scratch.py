@@ -4,7 +4,7 @@ import numpy as np
 
 from .jit import inline
 from .rows import Rows
-from .structs import F32, F64, I32, I64, U8, U16, Struct, aligned, carved
+from .structs import F32, F64, I32, I64, U8, U16, Struct
 from .vectors import Vec, bits, count_bits, lanes_of, load, store
 
 MOST_ROWS = 1024  # in a tile, with a step to spare
@@ -47,21 +47,18 @@ class Scratch(Struct):
     bounds: F32
 
     def __init__(self, rows: Rows, tile: int) -> None:
-        buffer, line = rows.batch * rows.pitch, tile + STEP
+        buffer, line = rows.longest_batch * rows.pitch, tile + STEP
         super().__init__(counting=_COUNTING, set_bits=_SET_BITS)
-        batch, wide = rows.batch + STEP, wide_batch(rows)
-        self.counts, self.blank = aligned(8, np.int64), aligned(max(batch, wide), np.uint8)
-        self.rows, self.values, self.pair = carved(np.float64, buffer, buffer, 2 * rows.pitch)
-        self.narrow, self.partials, self.floats, self.stats = carved(
-            np.float32, buffer, 32 * batch, 4 * max(line, batch), 3 * line
+        batch, wide = rows.longest_batch + STEP, wide_batch(rows)
+        self.allocate(
+            dict.fromkeys(("rows", "values", "narrow"), buffer)
+            | dict.fromkeys(("active", "home", "best", "runner", "before"), line)
+            | {"counts": 8, "partials": 32 * batch, "blank": max(batch, wide), "pair": 2 * rows.pitch}
+            | {"picks": 2 * line, "floats": 4 * max(line, batch), "stats": 3 * line}
+            | {"keys": 2 * MOST_ROWS, "heads": MOST_GROUPS}
         )
-        self.active, self.picks = carved(np.uint16, line, 2 * line)
-        self.home, self.best, self.runner, self.before, self.keys, self.heads = carved(
-            np.int32, line, line, line, line, 2 * MOST_ROWS, MOST_GROUPS
-        )
-        self.wide = aligned(wide * rows.pitch, np.float64, zeroed=False)
-        self.words = aligned(tile * (rows.d + 1) + STEP, np.int32, zeroed=False)
-        self.bounds = aligned((MOST_GROUPS + 1) * tile, np.float32, zeroed=False)
+        words, bounds = tile * (rows.d + 1) + STEP, (MOST_GROUPS + 1) * tile
+        self.allocate({"wide": wide * rows.pitch, "words": words, "bounds": bounds}, zeroed=False)
 
 
 def wide_batch(rows: Rows) -> int:

@@ -69,7 +69,7 @@ class CpuSeeder(Struct):
         self.center = aligned(rows.pitch, np.float64)
         self.targets, self.drawn = np.zeros(_TRIALS), np.zeros(_TRIALS, np.int64)
         self._added = 0
-        codes.keep()
+        sweeper.stay()
         sweeper.run(_start_tile, self, codes.tiles, 2 * rows.n)
 
     def mass(self) -> float:

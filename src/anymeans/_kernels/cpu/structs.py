@@ -7,7 +7,7 @@ counts, which threads would fight over. Compiled code sees an array field as a b
 import ctypes
 import inspect
 import operator
-from itertools import accumulate
+from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias, get_args
 
 import numba
@@ -98,6 +98,13 @@ class Struct(ctypes.Structure, metaclass=_Layout):
         self.__dict__.update(self._links, address=ctypes.addressof(self))
         super().__init__(**fields)
 
+    def allocate(self, sizes: dict[str, int], *, zeroed: bool = True) -> None:
+        """Give these fields flat arrays of their declared types, like `aligned`'s but from one allocation."""
+        plots, size = _plots(type(self), tuple(sizes.items()))
+        whole = aligned(size, np.uint8, zeroed=zeroed)
+        for name, size, dtype, offset in plots:
+            setattr(self, name, np.ndarray(size, dtype, whole, offset))
+
     def replace(self, **arrays: np.ndarray | None) -> None:
         """Set fields that may become None. Simply assigning None would keep the old array alive."""
         for name, array in arrays.items():
@@ -119,11 +126,15 @@ def aligned(size: int, dtype: Any, *, zeroed: bool = True) -> np.ndarray:
     return raw[start : start + size]
 
 
-def carved(dtype: Any, *sizes: int) -> list[np.ndarray]:
-    """Several arrays like those of `aligned`, from one allocation."""
-    edges = list(accumulate([(size + 63) & -64 for size in sizes], initial=0))
-    whole = aligned(edges[-1], dtype)
-    return [whole[start : start + size] for start, size in zip(edges, sizes, strict=False)]
+@lru_cache(256)
+def _plots(struct: type, sizes: tuple[tuple[str, int], ...]) -> tuple[list[tuple[str, int, Any, int]], int]:
+    """Each field's name, size, type and offset; and the bytes in all."""
+    kinds, plots, offset = inspect.get_annotations(struct), [], 0
+    for name, size in sizes:
+        dtype = np.dtype(get_args(kinds[name])[1])
+        plots.append((name, size, dtype, offset))
+        offset += ((size + 63) & -64) * dtype.itemsize
+    return plots, offset
 
 
 register_model(StructType)(models.OpaqueModel)

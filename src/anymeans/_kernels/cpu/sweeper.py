@@ -8,6 +8,7 @@ from ..._core.block import Block
 from ..cores import default_threads
 from .ahead import STRETCH, is_long, reading_ahead
 from .codes import Codes
+from .copies import by_rows
 from .jit import Entry
 from .processor import HAS_INT8, LANES
 from .rows import Rows
@@ -17,6 +18,8 @@ from .team import Team
 
 _FLOATS_UP_TO = 4  # columns; with so few, one pass does not repay the making of integers
 _NARROW_FROM = 48  # columns; with fewer, int8 saves less than its rereading costs
+_COPIED_FROM = 8  # columns; with fewer, a row by columns touches few more cache lines
+_CACHED_BYTES = 2**21
 _BUFFER_VALUES = 2**20  # in the batches of all the threads together
 _TILE_VALUES = 2**19  # a tile's codes should stay in the second-level cache
 
@@ -36,7 +39,7 @@ class Sweeper:
         self.rows = rows = Rows(block.X, block.metric.name, block.weights)
         if rows.batch * rows.pitch > _BUFFER_VALUES // 64:
             share = _BUFFER_VALUES // (block.threads or default_threads())
-            rows.batch = max(1, min(rows.batch, share // rows.pitch))
+            rows.batch = rows.longest_batch = max(1, min(rows.batch, share // rows.pitch))
         # Just short of a power of two, so that a tile's arrays do not share cache sets.
         values = _TILE_VALUES if block.fitting else _TILE_VALUES // 4  # a lone pass returns to the rows too
         tile = max(3 * STEP, min(MOST_ROWS - STEP, values // rows.d, rows.n // 4)) // STEP * STEP
@@ -44,8 +47,24 @@ class Sweeper:
         self.codes.use(_first_kind(block))
         self.team = Team(block.threads, partial(Scratch, rows, tile))
         self.streams = not block.resident and is_long(block.X)
-        self.last_cycles = 0.0
+        self.last_cycles, self._staying = 0.0, False
         self._regret = 0.0  # cycles that these codes have lately cost over the next wider
+
+    def stay(self) -> None:
+        """Many passes will follow, so keep what shortens them, as far as the memory allows."""
+        if not self._staying and self.codes.block.resident and not self.rows.manhattan:
+            self._ease_rereading()
+        self._staying = True
+        self.codes.keep()
+
+    def _ease_rereading(self) -> None:
+        codes, rows, block, copy = self.codes, self.rows, self.codes.block, None
+        if not rows.row_bytes and rows.d >= _COPIED_FROM and block.X.nbytes > _CACHED_BYTES:
+            room = codes.room(0.5) - 4 * codes.width - 4
+            copy = by_rows(self.team, block.X, rows.batch, room)
+        remember = rows.unit and rows.d >= _NARROW_FROM and (copy is not None or rows.row_bytes > 0)
+        if remember or copy is not None:
+            codes.read_from(block.X if copy is None else copy, remember_norms=remember)
 
     def dense_cycles(self, k: int) -> float:
         return self.rows.n * -(-k // LANES) * (self.codes.width + 8) * 0.6
@@ -132,3 +151,4 @@ class Sweeper:
     def close(self) -> None:
         self.team.close()
         self.codes.use(self.codes.kind)
+        self.codes.read_from(self.codes.block.X)

@@ -108,7 +108,8 @@ class Tracker:
         words = _GROUP_WORDS * (1.5 if search.neighbourly else 1 if search.tracked else 4)
         groups = int(-(-k // LANES) * (codes.width + 8) / words)
         if search.tracked:
-            groups = min(groups, int(codes.room(0.7) / 4) - (codes.width if codes.kept else 0))
+            held = codes.width if codes.kept else 0
+            groups = min(groups, int(codes.room(0.7, 4 * (held + min(groups, MOST_GROUPS))) / 4) - held)
         size, groups = group_shape(k, max(1, -(-k // _LARGEST_GROUP), min(groups, MOST_GROUPS)))
         old, order = search.panels, None
         if old is not None and old.kind == codes.kind and groups > 1:

@@ -30,7 +30,7 @@ class Ledger:
         if not self._d:
             return xp.concat([idle, pull, idle, ones], axis=1)
         rows = block.rows(index)
-        squares = xp.sum(rows * rows, axis=1, keepdims=True)
+        squares = ones if block.metric.unit else xp.sum(rows * rows, axis=1, keepdims=True)
         if block.pull is not None:
             rows, squares = rows * pull, squares * pull
         return xp.concat([rows, squares, pull, idle, ones], axis=1)
