@@ -56,6 +56,16 @@ def test_top_rows_are_the_first_to_hold_each_of_the_best_scores(scores, count):
     assert picks.rows.tolist() == [2**33 + scores.index(score) for score in best]
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_top_rows_are_found_across_runs_on_any_number_of_threads(threads):
+    X = np.random.default_rng(0).integers(300, size=(2000, 1)).astype(float)
+    block = Block(X, EUCLIDEAN, threads=threads)
+    block.chunk = 50
+    with ArraySource(block, Job("portable"), X) as source:
+        picks = top_rows(source, 40, lambda kernel: lambda span: X[span, 0])
+    assert_array_equal(picks.rows, np.unique(X, return_index=True)[1][::-1][:40])
+
+
 def test_rows_are_drawn_by_their_weighted_cost():
     X, weights = np.array([[0.0], [0.1], [1], [3], [3], [9]]), np.array([1.0, 1, 1, 1, 9, 0])
     rng = np.random.default_rng(0)

@@ -1,16 +1,19 @@
 """One block of rows with its weights: what a kernel is bound to."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from .arrays import HOST, Array, Place, joined, place_of, spans
 from .metrics import Metric
 
+T = TypeVar("T")
+
+_MOST_RUNS = 8  # at once; each holds a few megabytes, and the GIL between its calls
 # NumPy has no bfloat16, so shared tensors of that type are viewed as this record.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
@@ -58,6 +61,17 @@ class Block:
     def spans(self, width: int, total: int | None = None, least: int = 1) -> Iterator[slice]:
         """Runs of rows small enough for temporaries of `width` values a row."""
         return spans(self.n if total is None else total, max(least, self.chunk // width))
+
+    def by_runs(self, function: Callable[[slice], T]) -> Iterator[T]:
+        """`function` of each of `spans(1)`, in order. On many NumPy rows, any `threads` share it."""
+        threads = min(self.threads or 1, self.n // (2 * self.chunk), _MOST_RUNS)
+        if threads < 2 or self.place is not HOST:
+            yield from map(function, self.spans(1))
+            return
+        from concurrent.futures import ThreadPoolExecutor  # a twentieth of a small program's time
+
+        with ThreadPoolExecutor(threads, "anymeans") as pool:
+            yield from pool.map(function, self.spans(1))
 
     def raw(self, index: slice | Array) -> Array:
         """The rows at a slice or an index array, in the caller's own type."""

@@ -1,12 +1,14 @@
 """Picking rows from a source by a score, with only the winners leaving their block."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .arrays import Array, Place, gathered, to_host
+from .arrays import Array, Place, to_host
 from .contract import Kernel, Source
+
+Scores: TypeAlias = Callable[[slice], Array]  # for any run of a block's rows
 
 
 class Picks(NamedTuple):
@@ -16,7 +18,7 @@ class Picks(NamedTuple):
     scores: np.ndarray
 
 
-def top_rows(source: Source, count: int, score: Callable[..., Array], *args: Any) -> Picks:
+def top_rows(source: Source, count: int, score: Callable[..., Array | Scores], *args: Any) -> Picks:
     """The first row to hold each of the `count` highest positive values of `score(kernel, *args)`.
 
     Equal rows score equally, so no two picks are copies of one another.
@@ -70,17 +72,17 @@ def _is_even(kernel: Kernel, weighted: bool) -> bool:
     return pull is None or bool(xp.all(pull == 1 if weighted else pull > 0))
 
 
-def _lottery(kernel: Kernel, seed: int, weighted: bool) -> Array:
+def _lottery(kernel: Kernel, seed: int, weighted: bool) -> Scores:
     pull, xp = kernel.block.pull, kernel.block.place.xp
 
     def scores(span: slice) -> Array:
         share = 1 if pull is None else pull[span] if weighted else xp.sign(pull[span])
         return share / (1e-30 - xp.log1p(-0.999999 * uniforms(kernel, seed, span)))
 
-    return gathered(kernel.block.n, ((span, scores(span)) for span in kernel.block.spans(1)))
+    return scores
 
 
-def _priority(kernel: Kernel, total: float, seed: int, noise: float) -> Array:
+def _priority(kernel: Kernel, total: float, seed: int, noise: float) -> Scores:
     block, costs, xp = kernel.block, kernel.costs(), kernel.block.place.xp
 
     def scores(span: slice) -> Array:
@@ -89,18 +91,22 @@ def _priority(kernel: Kernel, total: float, seed: int, noise: float) -> Array:
         shares = (own if block.pull is None else own * block.pull[span]) / total
         return xp.astype(shares / (uniforms(kernel, seed, span) + 1e-12), xp.float32)
 
-    return gathered(block.n, ((span, scores(span)) for span in block.spans(1)))
+    return scores
 
 
-def _top_of_block(kernel: Kernel, count: int, score: Callable[..., Array], *args: Any) -> Picks:
-    block, scores, xp = kernel.block, score(kernel, *args), kernel.block.place.xp
-    best = Picks(np.zeros(0, np.int64), np.zeros(0))
-    for span in block.spans(1):
-        # Once there are enough picks, few rows beat the lowest, and only those need sorting.
-        rows = xp.nonzero(scores[span] > (float(best.scores[-1]) if len(best.rows) == count else 0))[0]
-        if rows.shape[0]:
-            top = _top(block.place, rows, xp.take(scores[span], rows), count)
-            best = _merge([best, top._replace(rows=top.rows + block.start + span.start)], count)
+def _top_of_block(kernel: Kernel, count: int, score: Callable[..., Array | Scores], *args: Any) -> Picks:
+    block, given, xp = kernel.block, score(kernel, *args), kernel.block.place.xp
+    best = none = Picks(np.zeros(0, np.int64), np.zeros(0))
+
+    def top_of(span: slice) -> Picks:
+        # Few rows beat the lowest of enough earlier picks, however stale, and only those need sorting.
+        scores, earlier = given(span) if callable(given) else given[span], best.scores
+        rows = xp.nonzero(scores > (float(earlier[-1]) if len(earlier) == count else 0))[0]
+        top = _top(block.place, rows, xp.take(scores, rows), count) if rows.shape[0] else none
+        return top._replace(rows=top.rows + block.start + span.start)
+
+    for top in block.by_runs(top_of):
+        best = _merge([best, top], count)
     return best
 
 

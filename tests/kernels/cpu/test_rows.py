@@ -95,3 +95,13 @@ def test_rows_of_extreme_length_are_rescaled_each_time_they_are_read():
     lengths = 2.0 ** np.random.default_rng(1).choice([-900, 0, 900], (N, 1))
     lengths[10:19] = 1
     assert assigned(X * lengths, "cosine") == assigned(X, "cosine")
+
+
+@pytest.mark.parametrize("blank", [[], [0, 239, 240, N - 1]])
+def test_the_codes_show_which_rows_are_blank(blank):
+    X = table("doubles") + 1
+    X[blank] = 0
+    with closing(CpuKernel(Block(X, METRICS["cosine"]))) as kernel:
+        kernel.assign(X[10:19])
+        found = vars(kernel.block)["blank"]
+    assert (found is None) if not blank else (len(found), np.flatnonzero(found).tolist()) == (N, blank)

@@ -93,6 +93,11 @@ class Codes(Struct):
         self.kept = self.ready = False
         self.replace(words=None, stats=None)
 
+    def blank(self) -> np.ndarray | None:
+        """`Block.blank`, from codes that are ready."""
+        mask = self.stats.reshape(self.tiles, 3, -1)[:, 2, : self.tile] == BLANK
+        return mask.ravel()[: self.rows.n] if mask.any() else None
+
     def room(self, share: float, wanted: float = 0) -> float:
         """The bytes a row left for its code and its lower bounds, within this share of the rows' own size.
 

@@ -33,25 +33,29 @@ class CpuKernel(PortableKernel):
         super().__init__(block)
         self._mirror = mirror
         self._sweeper = Sweeper(block)
+        if block.n > block.chunk:
+            block.threads = self._sweeper.team.size  # for `by_runs`
         self._tracker: Any = None
         self._sums: Any = None
         self._means: Means | None = None
 
     def assign(self, centers: Array) -> Tally:
-        restart = not self._follows(centers)
+        block, codes, restart = self.block, self._sweeper.codes, not self._follows(centers)
         if restart:
             self._tracker = self._sums = None  # let go before allocating
             self._tracker = Tracker(self._sweeper, tracked=True)
             self._sums = Ledger(self._tracker.search, len(centers), watchful=self._mirror)
         self._centers = centers
-        if self.block.fitting:
+        if block.fitting:
             self._sweeper.stay()
         team, streams = self._sweeper.team, self._sweeper.streams
         # On disk the sums keep just behind the search, or they would read the file a second time.
         changed = self._tracker.follow(centers, partial(self._sums.move_runs, team) if streams else None)
-        tally = self._sums.tally(team, self.block.n if restart else changed, moved=streams)
+        tally = self._sums.tally(team, block.n if restart else changed, moved=streams)
+        if block.metric.unit and codes.ready and "blank" not in vars(block):
+            block.blank = codes.blank()  # which spares a pass over X on one thread
         if self._sums.rounded:
-            return self._tally(self.labels(), self.block.see(centers))._replace(changed=tally.changed)
+            return self._tally(self.labels(), block.see(centers))._replace(changed=tally.changed)
         return tally
 
     def _follows(self, centers: Array) -> bool:
@@ -65,16 +69,18 @@ class CpuKernel(PortableKernel):
         self._tracker = self._sums = None
         self._sweeper.codes.make_room(_WORKING_BYTES)
         self._tracker, costs = nearest_costs(self._sweeper, centers)
-        self._centers, block, totals = centers, self.block, np.zeros((3, len(centers)))
-        if block.weights is not None:
-            costs *= block.weights
-        for span in block.spans(1):
+        self._centers, block, k = centers, self.block, len(centers)
+        pull = block.pull
+
+        def totals(span: slice) -> np.ndarray:
             labels = self._tracker.labels[span].astype(np.intp)
-            totals[1] += np.bincount(labels, costs[span], len(centers))
-            totals[2] += np.bincount(labels, None, len(centers))
-            if block.pull is not None:
-                totals[0] += np.bincount(labels, block.pull[span], len(centers))
-        return Tally(None, totals[2 if block.pull is None else 0], totals[1], totals[2], block.n)
+            counts = np.bincount(labels, None, k)
+            own = costs[span] if block.weights is None else costs[span] * block.weights[span]
+            pulls = counts if pull is None else np.bincount(labels, pull[span], k)
+            return np.array([pulls, np.bincount(labels, own, k), counts])
+
+        weights, cluster_costs, counts = sum(block.by_runs(totals), np.zeros((3, k)))
+        return Tally(None, weights, cluster_costs, counts, block.n)
 
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
         metric = self.block.metric
@@ -112,7 +118,7 @@ class CpuKernel(PortableKernel):
         if self._mirror and self.block.weights is not None:
             return super().medians()
         self._sweeper.codes.make_room(_WORKING_BYTES)
-        return cluster_medians(self.block, self._tracker.labels, self._centers)
+        return cluster_medians(self._sweeper.team, self.block, self._tracker.labels, self._centers)
 
     def count(self, brackets: Brackets) -> Counts:
         return count_bins(self._sweeper, self._tracker.labels, brackets)

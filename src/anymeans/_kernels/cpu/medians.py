@@ -9,12 +9,12 @@ from numba import float64
 
 from ..._core.block import Block
 from ..._core.counting import TIE
-from ..cores import default_threads
 from .codes import SLACK
 from .jit import call_address, inline, task
 from .rows import Rows
+from .scratch import Scratch
 from .structs import F64, I32, I64, U16, Struct, aligned
-from .team import Nothing, Team
+from .team import Team
 from .vectors import (
     bits,
     compress,
@@ -59,40 +59,38 @@ class _Buffers(Struct):
         self.weights = aligned(2 * longest * strip.weighted, np.float64, zeroed=False)
 
 
-def cluster_medians(block: Block, labels: np.ndarray, centers: np.ndarray) -> np.ndarray:
+def cluster_medians(team: Team[Scratch], block: Block, labels: np.ndarray, centers: np.ndarray) -> np.ndarray:
     n, (k, d), weighted = block.n, centers.shape, block.weights is not None
-    threads = block.threads or default_threads()
     job = _Job(d=d, k=k, labels=labels, out=centers.astype(np.float64, order="C"))
     job.strip = Rows(block.X[:, :1], "manhattan", block.weights)
-    longest = _sort_members(job, threads) + 24
+    longest = _sort_members(job, team) + 24
 
     room = (SLACK // 16 + n * (d // 8 + 1)) // longest  # in columns, for all the threads together
-    threads = max(1, min(threads, room // (1 + 2 * weighted)))
+    threads = max(1, min(team.size, room // (1 + 2 * weighted)))
     width = max(1, min(_COLUMNS, d, room // threads - 2 * weighted))
     job.strip = Rows(block.X[:, :width], "manhattan", block.weights)
-    with closing(Team(threads, partial(_Buffers, job.strip, longest))) as team:
-        team.run(_strip_medians, job, k * -(-d // width), 4 * n * d + 500 * k * d)
+    with closing(Team(threads, partial(_Buffers, job.strip, longest))) as selectors:
+        selectors.run(_strip_medians, job, k * -(-d // width), 4 * n * d + 500 * k * d)
     return job.out
 
 
-def _sort_members(job: _Job, threads: int) -> int:
+def _sort_members(job: _Job, team: Team[Scratch]) -> int:
     """A counting sort by cluster. Returns the size of the largest."""
     n, k = job.strip.n, job.k
     slabs = max(1, min(64, n // (256 * k)))
     job.slab, job.places = -(-n // slabs), np.zeros((slabs, k + _APART), np.int64)
     job.members = np.empty(n + _AHEAD, np.int64)
-    with closing(Team(threads, Nothing)) as team:
-        team.run(_place_members, job, slabs, n / 2)
-        counts = job.places[:, :k].T
-        ends = counts.cumsum().reshape(k, slabs)
-        counts[:] = ends - counts
-        job.edges, job.placing = np.append(0, ends[:, -1]), True
-        team.run(_place_members, job, slabs, n)
+    team.run(_place_members, job, slabs, n / 2)
+    counts = job.places[:, :k].T
+    ends = counts.cumsum().reshape(k, slabs)
+    counts[:] = ends - counts
+    job.edges, job.placing = np.append(0, ends[:, -1]), True
+    team.run(_place_members, job, slabs, n)
     return int(np.diff(job.edges).max())
 
 
 @task
-def _place_members(job: _Job, _: Nothing, slab: int) -> None:
+def _place_members(job: _Job, _: Scratch, slab: int) -> None:
     rows, places = job.strip, job.places + slab * (job.k + _APART)
     for row in range(slab * job.slab, min((slab + 1) * job.slab, rows.n)):
         if not rows.weighted or rows.weights[row] > 0:

@@ -65,7 +65,7 @@ class CpuSeeder(Struct):
         self.gaps, self.reach = aligned(padded, np.float64), aligned(padded, np.float32)
         self.marks = aligned(padded, np.uint16)
         self.masses, self.tile_gains = np.zeros(codes.tiles), np.zeros((codes.tiles, _TRIALS))
-        self.columns = aligned(rows.d * _TRIALS, np.float64).reshape(rows.d, _TRIALS)
+        self.columns = aligned(_FEW_COLUMNS * _TRIALS, np.float64).reshape(-1, _TRIALS)
         self.center = aligned(rows.pitch, np.float64)
         self.targets, self.drawn = np.zeros(_TRIALS), np.zeros(_TRIALS, np.int64)
         self._added = 0
@@ -96,7 +96,7 @@ class CpuSeeder(Struct):
             self.panels.row_keys = row_keys(codes.kind).address
         self.panels.pack(self._team, candidates)
         if codes.rows.d <= _FEW_COLUMNS:
-            self.columns[:, :count] = self.panels.exact.reshape(count, -1)[:, : codes.rows.d].T
+            self.columns[: codes.rows.d, :count] = self.panels.exact.reshape(count, -1)[:, : codes.rows.d].T
         self._sweeper.run(_try_tiles, self, codes.share_out(count), 2 * self._sweeper.dense_cycles(count))
         self._tried = candidates
         return np.einsum("ij->j", self.tile_gains)[:count] * codes.block.metric.cost_factor
