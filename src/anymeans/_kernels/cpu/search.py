@@ -165,7 +165,8 @@ def _find_keys(
 ) -> None:
     panels = search.panels
     slots = min(panels.size, panels.k - group * panels.size)
-    scratch.counts[DOTS] += listed * ((slots + LANES - 1) // LANES) * (panels.codes.width + 8)
+    width, fetched = panels.codes.width, panels.codes.width if panels.groups == 1 else 0
+    scratch.counts[DOTS] += listed * ((slots + LANES - 1) // LANES * (width + 8) + fetched)
     barred = search.barred + start
     call_address(
         panels.least_keys, (panels, group, code.words, code.scale, code.norm, barred, rows, listed, out)

@@ -142,7 +142,7 @@ def _within_reach(seeder: CpuSeeder, scratch: Scratch, start: int, count: int, c
     panels, width, listed = seeder.panels, seeder.codes.width, 0
     rows = (code.words, code.scale, code.norm, scratch.home, scratch.counting, count)
     call_address(panels.least_keys, (panels, 0, *rows, scratch.best))
-    scratch.counts[DOTS] += count * (width + 8)
+    scratch.counts[DOTS] += count * (2 * width + 8)
     for r in range(0, count, STEP):
         keys, reach = view(load(scratch.best + r, STEP), float32), load(seeder.reach + (start + r), STEP)
         norm, error = load(code.norm + r, STEP), load(code.error + r, STEP)

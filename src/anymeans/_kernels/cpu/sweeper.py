@@ -121,14 +121,12 @@ class Sweeper:
         if stop == tasks:
             codes.ready = codes.kept
         filtering = 0.6 * counts[DOTS]
-        rereading = counts[REREAD] * (d * (1 if self.rows.row_bytes else 8) + 60) + counts[GAPS] * (
-            d / 4 + 20
-        )
+        reading = d * (1 if self.rows.row_bytes else 8) + 200
+        rereading = counts[REREAD] * reading + counts[GAPS] * (d / 3 + 30)
         self.last_cycles = filtering + rereading
         # int8 can lose a little each pass, which adds up. int16 fails badly or not at all.
-        self._regret = max(
-            0, self._regret * codes.narrow + rereading - (2 if codes.narrow else 4) * filtering
-        )
+        saved = filtering * (codes.width / (codes.width + 8) if codes.narrow else 4)
+        self._regret = max(0, self._regret * codes.narrow + rereading - saved)
         return counts[CHANGED]
 
     def _collect(self) -> list[int]:
@@ -140,7 +138,8 @@ class Sweeper:
     def reconsider(self, share: float = 1) -> bool:
         """Widen the codes if they have cost more than that would, going by this share of the rows."""
         codes = self.codes
-        if codes.floating or self._regret <= share * self.rows.n * (3 * self.rows.d + 100):
+        price = (2 * self.rows.d + 80) * (1 if codes.ready else 0.25)  # codes not yet made are no loss
+        if codes.floating or self._regret <= share * self.rows.n * price:
             return False
         kept, self._regret = codes.kept, 0.0
         codes.use("int16" if codes.narrow else "float32")
