@@ -1,5 +1,6 @@
 """The tuned kernel where it prunes and filters: many groups, int8 codes, several tiles and threads."""
 
+import math
 from contextlib import closing
 from unittest.mock import patch
 
@@ -156,6 +157,25 @@ def test_sums_too_wide_for_two_floats_still_match_the_portable_kernel():
         assert kernel.assign(np.zeros((1, 1))).sums.item() == 3.0
 
 
+@settings(max_examples=40)
+@given(spread=st.integers(10, 90), n=st.sampled_from([40, 30_000]), seed=st.integers(0, 1000))
+def test_sums_of_any_range_are_rounded_once(spread, n, seed):
+    rng = np.random.default_rng(seed)
+    # Few digits make ties common, which only the smallest values can break.
+    X = rng.integers(-3, 4, (n, 4)) * 2.0 ** rng.integers(-spread, spread, (n, 4))
+    with tuned(X, mirror=True) as kernel:
+        for _ in range(3):
+            sums, labels = kernel.assign(X[rng.integers(n, size=3)]).sums, kernel.labels()
+            assert sums.tolist() == [[math.fsum(column) for column in X[labels == j].T] for j in range(3)]
+
+
+def test_a_wide_range_alone_does_not_call_for_the_portable_ledger():
+    X = np.random.default_rng(7).lognormal(0, 12, (3000, 5))
+    with tuned(X, mirror=True) as kernel:
+        kernel.assign(X[:2])
+        assert kernel._ledger is None
+
+
 def test_outliers_leave_no_trace_in_the_sums():
     X = np.random.default_rng(2).normal(size=(500, 2))
     X[:3, 0] = 1e90, 1e60, 1e30
@@ -167,10 +187,11 @@ def test_outliers_leave_no_trace_in_the_sums():
 
 
 @pytest.mark.skipif(not processor.HAS_INT8, reason="this processor has no fast int8 products")
-@pytest.mark.parametrize(("apart", "expected"), [(0, "int8"), (30, "int16"), (1e4, "float32")])
+@pytest.mark.parametrize(("apart", "expected"), [(0, "int8"), (500, "int16"), (1e5, "float32")])
 def test_codes_widen_when_they_cannot_tell_centres_apart(apart, expected):
     rng = np.random.default_rng(3)
-    X = rng.normal(size=(20_000, 64)) + apart * rng.normal(size=(2, 64))[rng.integers(2, size=20_000)]
+    X = np.tile(rng.normal(size=(200, 64)), (100, 1)) + rng.normal(0, 0.1, (20_000, 64))
+    X += apart * rng.normal(size=(2, 64))[np.arange(20_000) % 2]
     with tuned(X) as kernel:
         labels = kernel.predict(X[:200])
         assert kernel._sweeper.codes.kind == expected

@@ -54,7 +54,7 @@ class CpuKernel(PortableKernel):
         tally = self._sums.tally(team, block.n if restart else changed, moved=streams)
         if block.metric.unit and codes.ready and "blank" not in vars(block):
             block.blank = codes.blank()  # which spares a pass over X on one thread
-        if self._sums.rounded:
+        if self._sums.doubtful:
             return self._tally(self.labels(), block.see(centers))._replace(changed=tally.changed)
         return tally
 

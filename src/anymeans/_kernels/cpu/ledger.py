@@ -1,7 +1,8 @@
 """Tallies from labels, visiting only the rows that changed cluster.
 
 Each sum is a pair of float64 values, the second holding what the first lost to rounding. That is exact for
-nearly all data, so the result is the portable ledger's, bit for bit, whatever came before.
+nearly all data, so the result is the portable ledger's, bit for bit, whatever came before. A watchful ledger
+adds up in a third value what even the second lost, and says if that could show in a result.
 """
 
 from typing import TypeAlias
@@ -13,11 +14,11 @@ from ..._core.contract import Tally
 from ..portable.ledger import CANCELLED
 from .jit import Entry, inline, routine, task
 from .rows import IDLE, ONE, PULL, SQUARE, Rows, dot, gap, read_batch, two_sum
-from .scratch import MOST_ROWS, ROUNDED, Scratch
+from .scratch import DOUBTFUL, MOST_ROWS, Scratch
 from .search import Search
 from .structs import F64, U8, Struct, aligned
 from .team import Team
-from .vectors import bits, load, prefetch, prefetch_span, splat, store
+from .vectors import absolute, bits, load, prefetch, prefetch_span, splat, store
 
 # The sums are rebuilt once one falls this far below its peak, as when an outlier leaves.
 _FADED = 2.0**-45
@@ -30,15 +31,16 @@ class Ledger(Struct):
     k: int
     tile: int
     search: Search  # its labels, moves and centres
-    watchful: bool  # note in `rounded` whether any sum has been inexact
+    watchful: bool  # note in `doubtful` whether a result may differ from the exact sum's
+    planes: int  # values for each sum
     fresh: bool  # the table is to be built from every row
     # Tasks never share a sum: each has a slab of the rows, and the clusters in one part.
     slabs: int
     slab_tiles: int
     parts: int
     width: int
-    table: F64  # (slabs, k, 2, width)
-    direct: F64  # (slabs, k, 2, 8): weighted gaps
+    table: F64  # (slabs, k, planes, width)
+    direct: F64  # (slabs, k, planes, 8): weighted gaps
     peaks: F64  # (k, 2)
     flags: U8  # (2, k): the cost needs direct gaps; the sums have faded
     sums: F64
@@ -52,9 +54,9 @@ class Ledger(Struct):
             rows=rows, search=search, k=k, tile=tile, width=width, fresh=True, slab_tiles=-(-tiles // slabs)
         )
         self.slabs = -(-tiles // self.slab_tiles)
-        self.table = aligned(self.slabs * k * 2 * width, np.float64, zeroed=False)
-        self.allocate({"direct": self.slabs * k * 16, "peaks": 2 * k, "flags": 2 * k})
-        self.watchful, self.rounded = watchful, False
+        self.watchful, self.planes, self.doubtful = watchful, 2 + watchful, False
+        self.table = aligned(self.slabs * k * self.planes * width, np.float64, zeroed=False)
+        self.allocate({"direct": self.slabs * k * self.planes * 8, "peaks": 2 * k, "flags": 2 * k})
 
     def move_runs(self, team: Team[Scratch], start: int, stop: int) -> None:
         """Bring up to date the slabs that end within these runs of tiles."""
@@ -72,7 +74,7 @@ class Ledger(Struct):
         rows, k = self.rows, self.k
         self.fresh = self.fresh or (2 * changed > rows.n and not moved)
         if self.fresh:
-            self.peaks[:], self.rounded = 0, False
+            self.peaks[:] = 0
         if (self.fresh or changed) and not moved:
             self._over_slabs(team, _move_rows, rows.n if self.fresh else 2 * changed)
         self.sums, self.totals = np.empty((k, rows.d)), np.empty((4, k))
@@ -81,8 +83,9 @@ class Ledger(Struct):
         if 1 in flags[:k]:
             self._over_slabs(team, _add_gaps, rows.n // 8 + rows.n * flags[:k].count(1) // k)
             self._over_clusters(team, _close_gaps, 8)
+        self.doubtful = False
         for scratch in team.scratches if self.watchful else ():
-            self.rounded, scratch.counts[ROUNDED] = self.rounded or bool(scratch.counts[ROUNDED]), 0
+            self.doubtful, scratch.counts[DOUBTFUL] = self.doubtful or bool(scratch.counts[DOUBTFUL]), 0
         self.fresh = 1 in flags[k:]
         if self.fresh:
             return self.tally(team, changed)
@@ -100,7 +103,7 @@ class Ledger(Struct):
 
 
 @inline
-def _add(ledger: Ledger, scratch: Scratch, pair: F64, values: F64, sign: float, width: int) -> None:
+def _add(ledger: Ledger, pair: F64, values: F64, sign: float, width: int) -> None:
     """Add to a pair of sums, the second of which holds what the first lost."""
     for f in range(0, width, 8):
         low = load(pair + (width + f), 8)
@@ -109,14 +112,21 @@ def _add(ledger: Ledger, scratch: Scratch, pair: F64, values: F64, sign: float, 
         store(pair + f, grown)
         store(pair + (width + f), rest)
         if ledger.watchful and bits((rest - low != error) | (rest - error != low)):
-            scratch.counts[ROUNDED] = 1
+            lost = pair + (2 * width + f)
+            store(lost, load(lost, 8) + absolute(two_sum(low, error)[1]))
+
+
+@inline
+def _sums_of(ledger: Ledger, table: F64, width: int, j: int) -> F64:
+    """`j` counts on through the slabs."""
+    return table + j * ledger.planes * width
 
 
 @inline
 def _clear(ledger: Ledger, table: F64, width: int, part: Part) -> None:
     for j in range(part[0], part[1]):
-        for f in range(0, 2 * width, 8):
-            store(table + (2 * j * width + f), splat(0, float64, 8))
+        for f in range(0, ledger.planes * width, 8):
+            store(_sums_of(ledger, table, width, j) + f, splat(0, float64, 8))
 
 
 @inline
@@ -144,7 +154,7 @@ def _pull(rows: Rows, scratch: Scratch, row: int, i: int) -> tuple[float, float]
 def _move_rows(ledger: Ledger, scratch: Scratch, index: int) -> None:
     width, size = ledger.width, ledger.tile
     slab, part, begin, end = _slab_of(ledger, index)
-    table, picks, olds = ledger.table + slab * ledger.k * 2 * width, scratch.picks, scratch.keys
+    table, picks, olds = _sums_of(ledger, ledger.table, width, slab * ledger.k), scratch.picks, scratch.keys
     if ledger.fresh:
         _clear(ledger, table, width, part)
     # Moves gather over several tiles, so that their scattered rows can be fetched together.
@@ -181,24 +191,33 @@ def _move_listed(ledger: Ledger, scratch: Scratch, table: F64, part: Part, start
         for i in range(batch):
             values, new = scratch.values + i * rows.pitch, ledger.search.labels[start + picks[i]]
             if _holds(part, new):
-                _add(ledger, scratch, table + 2 * new * width, values, 1.0, width)
+                _add(ledger, _sums_of(ledger, table, width, new), values, 1.0, width)
             if olds[i] >= 0:
-                _add(ledger, scratch, table + 2 * olds[i] * width, values, -1.0, width)
+                _add(ledger, _sums_of(ledger, table, width, int64(olds[i])), values, -1.0, width)
 
 
 @routine
 def _merged(ledger: Ledger, scratch: Scratch, table: F64, width: int, j: int) -> F64:
     """Cluster `j`'s sums over all slabs, rounded once, in `scratch.pair`."""
-    out, pair = scratch.pair, table + 2 * j * width
+    out, pair = scratch.pair, _sums_of(ledger, table, width, j)
     if ledger.slabs > 1:
-        for f in range(0, 2 * width, 8):
+        for f in range(0, ledger.planes * width, 8):
             store(out + f, load(pair + f, 8))
         for slab in range(1, ledger.slabs):
+            other = _sums_of(ledger, pair, width, slab * ledger.k)
             for half in range(2):
-                _add(ledger, scratch, out, pair + (2 * slab * ledger.k + half) * width, 1.0, width)
+                _add(ledger, out, other + half * width, 1.0, width)
+            for f in range(2 * width, ledger.planes * width, 8):
+                store(out + f, load(out + f, 8) + load(other + f, 8))
         pair = out
     for f in range(0, width, 8):
-        store(out + f, load(pair + f, 8) + load(pair + (width + f), 8))
+        high, low = load(pair + f, 8), load(pair + (width + f), 8)
+        if ledger.watchful:
+            lost = load(pair + (2 * width + f), 8)
+            slack = 2 * lost + absolute(low) * 2.0**-51  # both terms outlast their own rounding
+            if bits((lost > 0) & (high + (low - slack) != high + (low + slack))):
+                scratch.counts[DOUBTFUL] = 1
+        store(out + f, high + low)
     return out
 
 
@@ -234,7 +253,7 @@ def _cost(rows: Rows, gaps: float, idle: float) -> float:
 def _add_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
     rows = ledger.rows
     slab, part, begin, end = _slab_of(ledger, index)
-    table = ledger.direct + slab * ledger.k * 16
+    table = _sums_of(ledger, ledger.direct, 8, slab * ledger.k)
     _clear(ledger, table, 8, part)
     for start in range(begin, end, ledger.tile):
         labels, listed = ledger.search.labels + start, 0
@@ -248,14 +267,8 @@ def _add_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
                 j = labels[picks[i]]
                 value = gap(rows, scratch.rows + i * rows.pitch, ledger.search.panels.exact + j * rows.pitch)
                 store(scratch.pair, splat(value, float64, 8))
-                _add(
-                    ledger,
-                    scratch,
-                    table + 16 * j,
-                    scratch.pair,
-                    _pull(rows, scratch, start + picks[i], i)[0],
-                    8,
-                )
+                pull = _pull(rows, scratch, start + picks[i], i)[0]
+                _add(ledger, _sums_of(ledger, table, 8, int64(j)), scratch.pair, pull, 8)
 
 
 @task

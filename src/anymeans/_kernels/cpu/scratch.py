@@ -12,8 +12,8 @@ MOST_GROUPS = 256
 STEP = 16  # rows at a time in passes over a whole tile
 
 # What a scratch counts: register-wide dot products, rows read again, exact gaps, labels changed, and
-# whether a row was out of range or a sum was rounded.
-DOTS, REREAD, GAPS, CHANGED, WILD, ROUNDED = range(6)
+# whether a row was out of range or a sum's last bit is in doubt.
+DOTS, REREAD, GAPS, CHANGED, WILD, DOUBTFUL = range(6)
 
 _COUNTING = np.arange(MOST_ROWS + STEP, dtype=np.uint16)
 _SET_BITS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint16).ravel()
@@ -30,7 +30,7 @@ class Scratch(Struct):
     partials: F32  # two vectors a row
     blank: U8
     wide: F64  # a longer batch, with no care for its padding
-    pair: F64  # two rows
+    pair: F64  # three rows
     # One entry for each row of a tile.
     active: U16  # the rows whose bounds overlap
     picks: U16
@@ -53,7 +53,7 @@ class Scratch(Struct):
         self.allocate(
             dict.fromkeys(("rows", "values", "narrow"), buffer)
             | dict.fromkeys(("active", "home", "best", "runner", "before"), line)
-            | {"counts": 8, "partials": 32 * batch, "blank": max(batch, wide), "pair": 2 * rows.pitch}
+            | {"counts": 8, "partials": 32 * batch, "blank": max(batch, wide), "pair": 3 * rows.pitch}
             | {"picks": 2 * line, "floats": 4 * max(line, batch), "stats": 3 * line}
             | {"keys": 2 * MOST_ROWS, "heads": MOST_GROUPS}
         )
