@@ -11,9 +11,9 @@ import numpy as np
 from numba import float64, int64
 
 from ..._core.contract import Tally
-from ..portable.ledger import CANCELLED
+from ..portable.ledger import CANCELLED, find_anchor
 from .jit import Entry, inline, routine, task
-from .rows import IDLE, ONE, PULL, SQUARE, Rows, dot, gap, read_batch, two_sum
+from .rows import IDLE, ONE, PULL, SQUARE, Rows, dot, gap, read_batch, squared_gap, two_sum
 from .scratch import DOUBTFUL, MOST_ROWS, Scratch
 from .search import Search
 from .structs import F64, U8, Struct, aligned
@@ -32,6 +32,8 @@ class Ledger(Struct):
     tile: int
     search: Search  # its labels, moves and centres
     watchful: bool  # note in `doubtful` whether a result may differ from the exact sum's
+    anchored: bool
+    anchor: F64
     planes: int  # values for each sum
     fresh: bool  # the table is to be built from every row
     # Tasks never share a sum: each has a slab of the rows, and the clusters in one part.
@@ -57,6 +59,8 @@ class Ledger(Struct):
         self.watchful, self.planes, self.doubtful = watchful, 2 + watchful, False
         self.table = aligned(self.slabs * k * self.planes * width, np.float64, zeroed=False)
         self.allocate({"direct": self.slabs * k * self.planes * 8, "peaks": 2 * k, "flags": 2 * k})
+        if (anchor := find_anchor(search.codes.block)) is not None:
+            self.anchored, self.anchor = True, np.concatenate([anchor, np.zeros(8)])
 
     def move_runs(self, team: Team[Scratch], start: int, stop: int) -> None:
         """Bring up to date the slabs that end within these runs of tiles."""
@@ -86,7 +90,8 @@ class Ledger(Struct):
         self.doubtful = False
         for scratch in team.scratches if self.watchful else ():
             self.doubtful, scratch.counts[DOUBTFUL] = self.doubtful or bool(scratch.counts[DOUBTFUL]), 0
-        self.fresh = 1 in flags[k:]
+        # Doubt mostly comes from large rows that have left, and a rebuild knows nothing of those.
+        self.fresh = 1 in flags[k:] or (self.doubtful and not self.fresh)
         if self.fresh:
             return self.tally(team, changed)
         totals = self.totals
@@ -183,6 +188,8 @@ def _move_listed(ledger: Ledger, scratch: Scratch, table: F64, part: Part, start
             values = scratch.values + i * rows.pitch
             pull, idle = _pull(rows, scratch, start + picks[i], i)
             square = 1.0 if rows.unit else dot(rows, values, values)
+            if ledger.anchored:
+                idle = squared_gap(rows, values, ledger.anchor) * pull
             if pull != 1:
                 for f in range(0, rows.d, 8):
                     store(values + f, load(values + f, 8) * pull)
@@ -233,13 +240,24 @@ def _close_clusters(ledger: Ledger, scratch: Scratch, index: int) -> None:
         out = ledger.sums + j * d
         for f in range(d):
             out[f] = sums[f]
+        spread = terms = squares
+        if ledger.anchored:
+            offset, size = scratch.pair + rows.pitch, scratch.pair + 2 * rows.pitch
+            for f in range(0, d, 8):
+                store(offset + f, absolute(load(center + f, 8) - load(ledger.anchor + f, 8)))
+                store(size + f, absolute(load(ledger.anchor + f, 8)))
+            spread, terms = idle, idle + weight * dot(rows, offset, size)
+            for f in range(0, d, 8):
+                store(offset + f, load(center + f, 8) - load(ledger.anchor + f, 8))
+                store(sums + f, load(sums + f, 8) - load(ledger.anchor + f, 8) * weight)
+            center = offset
         for f in range(0, d, 8):
             store(sums + f, load(sums + f, 8) * 2 - load(center + f, 8) * weight)
-        gaps = squares - dot(rows, center, sums)
+        gaps = spread - dot(rows, center, sums)
 
         peaks, totals = ledger.peaks + 2 * j, ledger.totals + j
         peaks[0], peaks[1] = max(peaks[0], squares), max(peaks[1], weight)
-        ledger.flags[j] = rows.manhattan or gaps <= CANCELLED * squares
+        ledger.flags[j] = rows.manhattan or gaps <= CANCELLED * terms
         ledger.flags[k + j] = squares < _FADED * peaks[0] or weight < _FADED * peaks[1]
         totals[0], totals[k], totals[2 * k], totals[3 * k] = weight, _cost(rows, gaps, idle), count, idle
 

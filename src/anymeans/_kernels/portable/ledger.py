@@ -5,19 +5,31 @@ from ..._core.block import Block
 from ..._core.contract import Tally
 from .sums import ExactSums
 
-# A cluster's cost follows from its sums, unless it is this far below its rows' squared norms.
+# A cluster's cost follows from its sums, unless it is this far below the terms that cancel.
 CANCELLED = 2.0**-18
+_FEW_VALUES = 2**12  # measuring these row by row is as quick as finding an anchor
+
+
+def find_anchor(block: Block) -> Array | None:
+    """A point to measure squares from, if some columns lie far from zero, as dates and latitudes do."""
+    if block.n * block.d <= _FEW_VALUES or block.metric.unit or not block.metric.additive:
+        return None
+    xp, sample = block.place.xp, block.rows(slice(0, block.n, block.n // 8 + 1))
+    low, high = xp.min(sample, axis=0) / 2, xp.max(sample, axis=0) / 2
+    far = xp.abs(low) / 32 > high - low
+    return xp.where(far, low + high, xp.zeros_like(low)) if xp.any(far) else None
 
 
 class Ledger:
-    """Each cluster's exact sums of: rows, their squared norms, their pull, blank rows' weight, and ones."""
+    """Each cluster's exact sums of: rows, their squares from the anchor, pull, blank rows' weight, and ones."""
 
     def __init__(self, block: Block, k: int) -> None:
         self._block, self.k = block, k
         self._d = d = block.d if block.metric.additive else 0
         self._labels: Array | None = None
         heaviest = block.heaviest
-        bounds = [block.peak * heaviest] * d + [block.peak**2 * block.d * heaviest, heaviest, heaviest, 1]
+        bounds = [block.peak * heaviest] * d + [4 * block.peak**2 * block.d * heaviest, heaviest, heaviest, 1]
+        self._anchor = find_anchor(block)
         self._sums = ExactSums(block, k, bounds)
         small = block.n * len(bounds) <= block.chunk
         self._limbs = self._sums.limbs(self._values(slice(0, block.n))) if small else None
@@ -30,7 +42,8 @@ class Ledger:
         if not self._d:
             return xp.concat([idle, pull, idle, ones], axis=1)
         rows = block.rows(index)
-        squares = ones if block.metric.unit else xp.sum(rows * rows, axis=1, keepdims=True)
+        offsets = rows if self._anchor is None else rows - self._anchor
+        squares = ones if block.metric.unit else xp.sum(offsets * offsets, axis=1, keepdims=True)
         if block.pull is not None:
             rows, squares = rows * pull, squares * pull
         return xp.concat([rows, squares, pull, idle, ones], axis=1)
@@ -56,8 +69,12 @@ class Ledger:
         table = self._sums.rounded()
         sums, squares, weights = table[:, :d], table[:, d], table[:, d + 1]
         if d and block.home is block.place:
-            gaps = squares - xp.sum(centers * (2 * sums - weights[:, None] * centers), axis=1)
-            unsure = gaps <= CANCELLED * squares
+            offsets, pulls, terms = centers, sums, squares
+            if self._anchor is not None:
+                offsets, pulls = centers - self._anchor, sums - weights[:, None] * self._anchor
+                terms = squares + weights * xp.sum(xp.abs(offsets) * xp.abs(self._anchor), axis=1)
+            gaps = squares - xp.sum(offsets * (2 * pulls - weights[:, None] * offsets), axis=1)
+            unsure = gaps <= CANCELLED * terms
             if xp.count_nonzero(unsure):
                 gaps = xp.where(unsure, self._direct(labels, centers, unsure), gaps)
         else:
