@@ -2,7 +2,6 @@
 
 import os
 import signal
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 
 from anymeans import kmeans
 from tests.fresh import in_fresh_process
+from tests.threads import running, wait_for
 
 X = np.random.default_rng(0).random((30_000, 6))
 
@@ -67,7 +67,7 @@ def test_an_interrupt_ends_a_fit_and_leaves_nothing_behind(kernel, init):
     def quick():
         return kmeans(X, 20, init=init, n_init=1, max_iter=2, random_state=0, kernel=kernel).history
 
-    expected, threads = quick(), set(threading.enumerate())
+    expected, threads = quick(), running()
     handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -76,6 +76,5 @@ def test_an_interrupt_ends_a_fit_and_leaves_nothing_behind(kernel, init):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, handler)
-    for thread in set(threading.enumerate()) - threads:
-        thread.join(60)  # an interrupted compilation finishes by itself
-    assert set(threading.enumerate()) <= threads and quick() == expected
+    wait_for(lambda: running() <= threads)  # an interrupted compilation finishes by itself
+    assert quick() == expected

@@ -2,7 +2,6 @@
 
 import pickle
 import random
-import threading
 import warnings
 
 import array_api_strict
@@ -13,6 +12,7 @@ from threadpoolctl import threadpool_info
 from anymeans import kmeans
 from tests import oracle
 from tests.oracle import host
+from tests.threads import running
 
 
 def test_three_strays_among_many_rows_are_found_and_counted(backend):
@@ -50,12 +50,12 @@ def state_of_the_process():
 def test_the_process_is_left_as_it_was_during_a_fit_and_after(backend, seed):
     X, during = np.random.default_rng(2).normal(size=(30_000, 4)), []
     backend.kmeans(X, 20, max_iter=1)  # libraries may set themselves up as they load
-    before, threads = state_of_the_process(), set(threading.enumerate())
+    before, threads = state_of_the_process(), running()
     backend.kmeans(
         X, 20, max_iter=2, random_state=seed, callback=lambda _: during.append(state_of_the_process())
     )
     assert [*during, state_of_the_process()] == [before] * 3
-    assert set(threading.enumerate()) <= threads
+    assert running() <= threads
 
 
 @pytest.mark.parametrize("metric", oracle.METRICS)

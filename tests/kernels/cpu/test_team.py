@@ -1,5 +1,4 @@
 import gc
-import threading
 
 import numpy as np
 import pytest
@@ -7,6 +6,7 @@ import pytest
 from anymeans._kernels.cpu.jit import task
 from anymeans._kernels.cpu.structs import I64, Struct
 from anymeans._kernels.cpu.team import Team
+from tests.threads import running, wait_for
 
 
 class Counter(Struct):
@@ -21,10 +21,6 @@ def visit(job: Counter, scratch: Counter, index: int) -> None:
 
 def team_of(threads):
     return Team(threads, lambda: Counter(visits=np.zeros(8, np.int64)))
-
-
-def helpers():
-    return [thread for thread in threading.enumerate() if thread.name == "anymeans"]
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7, 70])
@@ -42,15 +38,21 @@ def test_every_task_runs_once_in_every_phase(threads):
 
 @pytest.mark.parametrize("closed", [True, False])
 def test_threads_end_with_their_team(closed):
-    before, team = set(helpers()), team_of(3)
+    before, team = running(), team_of(3)
     team.run(visit, Counter(visits=np.zeros(9, np.int64)), 9, 1e7)
-    hired = set(helpers()) - before
-    assert len(hired) == 2
+    wait_for(lambda: len(running() - before) == 2)
     if closed:
         team.close()
     else:
         del team
         gc.collect()
-        for thread in hired:
-            thread.join(10)
-    assert not any(thread.is_alive() for thread in hired)
+        wait_for(lambda: running() <= before)
+    assert running() <= before
+
+
+@pytest.mark.parametrize(("ahead", "hands"), [(0, 1), (1e7, 2)])
+def test_a_short_phase_starts_a_thread_only_if_more_work_lies_ahead(ahead, hands):
+    team = Team(2, lambda: Counter(visits=np.zeros(8, np.int64)), ahead)
+    team.run(visit, Counter(visits=np.zeros(9, np.int64)), 9, 5e5)
+    assert len(team.scratches) == hands
+    team.close()

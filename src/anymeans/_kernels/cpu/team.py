@@ -4,6 +4,7 @@ An iteration is several short phases. Waking a sleeping thread would take as lon
 watch a shared board for a moment, without the GIL, before they go to sleep.
 """
 
+import _thread
 import threading
 import time
 import weakref
@@ -48,15 +49,19 @@ class _Board(Struct):
 
 
 class Team(Generic[S]):
-    """Runs tasks on up to `threads` threads, the caller's included, each with a scratch struct of its own."""
+    """Runs tasks on up to `threads` threads, the caller's included, each with a scratch struct of its own.
 
-    def __init__(self, threads: int | None, make_scratch: Callable[[], S]) -> None:
+    Threads start once the work so far, with the cycles that are known to lie `ahead`, would repay them.
+    """
+
+    def __init__(self, threads: int | None, make_scratch: Callable[[], S], ahead: float = 0) -> None:
         self._threads, self._make_scratch = threads, make_scratch
-        self._worked = 0.0
+        self._worked = ahead
         self.scratches: list[S] = []
         self._board = _Board(slots=aligned(_TASKS + _LINE * _MOST_QUEUES, np.int64))
-        self._helpers: list[tuple[threading.Thread, threading.Lock]] = []
-        weakref.finalize(self, _dismiss, self._board, self._helpers)
+        self._bells: list[threading.Lock] = []  # a helper sleeps on each
+        self._shifts: list[threading.Lock] = []  # and holds each until it ends
+        weakref.finalize(self, _dismiss, self._board, self._bells)
 
     @cached_property
     def size(self) -> int:
@@ -92,7 +97,7 @@ class Team(Generic[S]):
         quota = 1 + int((count - first) * _FIRST_STINT // (cycles + 1))
         try:
             _post.call(board.address, function, job.address, first, count, queues)
-            for _, bell in self._helpers[: hands - 1]:
+            for bell in self._bells[: hands - 1]:
                 _ring(bell)
             began = time.perf_counter()
             while lead(board.address, scratch, quota):
@@ -109,18 +114,20 @@ class Team(Generic[S]):
     def _hire(self) -> None:
         scratch = self._make_scratch()
         if self.scratches:
-            bell = threading.Lock()
-            arguments = (_serve.call, self._board, len(self.scratches), scratch, bell)
-            helper = threading.Thread(target=_help, args=arguments, name="anymeans", daemon=True)
+            bell, shift = threading.Lock(), threading.Lock()
+            arguments = (_serve.call, self._board, len(self.scratches), scratch, bell, shift)
             self._board.slots[_CLOSED] = 0
-            self._helpers.append((helper, bell))
-            helper.start()
+            self._bells.append(bell)
+            shift.acquire()
+            # `Thread.start` would wait for the new thread, which can take as long as several phases.
+            _thread.start_new_thread(_help, arguments)
+            self._shifts.append(shift)
         self.scratches.append(scratch)
 
     def close(self) -> None:
-        for helper in _dismiss(self._board, self._helpers):
-            if helper.is_alive():  # Ctrl-C may have come before it started
-                helper.join()
+        _dismiss(self._board, self._bells)
+        while self._shifts:
+            self._shifts.pop().acquire()
         self.scratches = []
 
 
@@ -130,19 +137,19 @@ def _ring(bell: threading.Lock) -> None:
 
 
 def _help(
-    serve: Callable[..., None], board: _Board, number: int, scratch: Struct, bell: threading.Lock
+    serve: Any, board: _Board, number: int, scratch: Struct, bell: threading.Lock, shift: threading.Lock
 ) -> None:
-    while bell.acquire() and not board.slots[_CLOSED]:
-        serve(board.address, number, scratch.address)
+    try:
+        while bell.acquire() and not board.slots[_CLOSED]:
+            serve(board.address, number, scratch.address)
+    finally:
+        shift.release()
 
 
-def _dismiss(board: _Board, helpers: list[tuple[threading.Thread, threading.Lock]]) -> list[threading.Thread]:
+def _dismiss(board: _Board, bells: list[threading.Lock]) -> None:
     board.slots[_CLOSED] = 1
-    for _, bell in helpers:
-        _ring(bell)
-    threads = [helper for helper, _ in helpers]
-    helpers.clear()
-    return threads
+    while bells:
+        _ring(bells.pop())
 
 
 @primitive
@@ -187,7 +194,7 @@ def _alone(function: int, job: int, scratch: int, first: int, count: int) -> Non
 @Entry
 def _serve(board: _Board, number: int, scratch: int) -> None:
     idle = 0
-    while idle < SPINS and not _read(board.slots + _CLOSED):
+    while idle < 4 * SPINS and not _read(board.slots + _CLOSED):
         idle = 0 if _take_task(board.slots, number, scratch) else idle + 1
         relax()
 
