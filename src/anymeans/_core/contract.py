@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from .arrays import Array, Place, total
+from .arrays import Array, Place, to_host, total
 from .block import Block
 from .metrics import Metric
 
@@ -33,6 +33,10 @@ class Tally(NamedTuple):
     @property
     def cost(self) -> float:
         return total(self.costs)
+
+    def own_sums(self) -> np.ndarray:
+        """The sums on the host, for the caller to write on."""
+        return np.array(to_host(self.sums), order="C")
 
     def merge(self, other: Tally) -> Tally:
         return Tally._make(None if a is None else a + b for a, b in zip(self, other, strict=True))

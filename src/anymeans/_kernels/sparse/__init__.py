@@ -17,8 +17,6 @@ __all__ = ["SparseBlock", "SparseKernel", "bind_sparse"]
 def bind_sparse(block: Block, job: Job) -> SparseKernel:
     """Both sets of loops give the same bits, so small work need not wait for the compiled ones."""
     seconds = job.passes * (3e5 + block.X.nnz * (10 + job.k / 2) + (block.n + block.d) * job.k * 5) * 1e-9
-    if job.passes <= 2 and seconds < 0.008 * job.passes:
-        block.threads = 1  # done before a new thread would be of use
     loops = Rows
     if is_worth_loading(seconds, job.choice, "sparse_sift"):
         from .compiled import CompiledRows

@@ -62,7 +62,8 @@ class CentredKernel:
         tally = self._inner.assign(self._moved(centers))
         return tally._replace(sums=tally.sums + tally.weights[:, None] * self._origin)
 
-    conclude = assign
+    def conclude(self, centers: Array) -> Tally:
+        return self._inner.conclude(self._moved(centers))
 
     def means(self, centers: Array, tally: Tally) -> None:
         return None

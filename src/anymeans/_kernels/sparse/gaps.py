@@ -32,13 +32,13 @@ class Gaps:
         return Centers(values, squares, block.metric.unit)
 
     def nearest(
-        self, centers: Centers, barred: np.ndarray | None = None, lasting: bool = False
+        self, centers: Centers, barred: np.ndarray | None = None, tracked: bool = False
     ) -> np.ndarray:
         """Each row's nearest centre, leaving out the one that `barred` names for it."""
-        labels, blank = self._rows.sift(centers, barred, lasting), self._block.blank
+        labels, blank = self._rows.sift(centers, barred, tracked), self._block.blank
         if blank is not None:
             labels[blank] = 0 if barred is None else 1
-        if labels.min() >= 0:
+        if labels[labels.argmin()] >= 0:
             return labels
         unsure, error = np.flatnonzero(labels < 0), rounding(self._block.d)
         for span, gaps in self._rows.gaps(unsure, centers):

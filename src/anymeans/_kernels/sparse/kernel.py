@@ -1,5 +1,6 @@
 """The sparse kernel's face. See `Kernel` for what each method promises."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -17,22 +18,22 @@ _NO_MEDIANS = 'metric="manhattan" needs dense rows. Pass X.toarray(), or use "eu
 
 
 class SparseKernel:
-    """`block` may be swapped for a tidied copy. `lasting` says that many assignments will follow."""
+    """`block` may be swapped for a tidied copy."""
 
     def __init__(self, block: Block, loops: type[Rows] = Rows, lasting: bool = True) -> None:
         if not block.metric.additive:
             raise ValueError(_NO_MEDIANS)
         self.name = "portable" if loops is Rows else "tuned"
-        rows = loops(block.X, block.metric.unit, block.threads)
+        rows = loops(block.X, block.metric.unit, block.threads, lasting)
         if rows.repeats or (block.metric.unit and not (rows.least > 1e-100 and rows.scales.min() > 1e-100)):
             rows.close()
             block = _tidied(block)
-            rows = loops(block.X, block.metric.unit, block.threads)
+            rows = loops(block.X, block.metric.unit, block.threads, lasting)
         if rows.norms.all():
             block.blank = None  # which spares a pass over X
-        self.block, self._rows, self._lasting = block, rows, lasting
+        self.block, self._rows = block, rows
         self._gaps = Gaps(block, rows)
-        self._ledger = Ledger(block, rows, self._gaps, lasting)
+        self._ledger = Ledger(block, rows, self._gaps)
         self._centers: Centers
         self._swept: tuple[Tally, Sweep] | None = None
         self._offered: Centers | None = None  # the means of that sweep
@@ -50,7 +51,7 @@ class SparseKernel:
         self._centers = seen = self._see(centers)
         exact = self._swept[0].costs == 0 if self._swept and seen is self._offered else None
         self._swept = self._offered = None
-        self._labels = self._gaps.nearest(seen, lasting=self._lasting)
+        self._labels = self._gaps.nearest(seen, tracked=self._rows.lasting)
         tally, sweep = self._ledger.tally(self._labels, seen, exact)
         self._swept = sweep and (tally, sweep)
         return tally
@@ -72,7 +73,7 @@ class SparseKernel:
                 sweep.table[j], sweep.shifts[j] = centers[j], 0
                 sweep.squares[j] = self._rows.squares(centers[j : j + 1])[0]
         self._offered = Centers(sweep.table, sweep.squares, self.block.metric.unit)
-        return sweep.table, float(sweep.shifts.sum())
+        return sweep.table, math.fsum(sweep.shifts.tolist())
 
     def labels(self) -> Array:
         return self._labels.copy()
@@ -101,12 +102,16 @@ class SparseKernel:
         return self._gaps.nearest(self._see(centers))
 
     def conclude(self, centers: Array) -> Tally:
-        return self.assign(centers)
+        self._forget()
+        self._centers = seen = self._see(centers)
+        self._labels = labels = self._gaps.nearest(seen)
+        block, costs = self.block, self.costs()
+        terms = block.pull, costs if block.weights is None else costs * block.weights, None
+        weights, costs, counts = (np.bincount(labels, each, seen.k).astype(float) for each in terms)
+        return Tally(None, weights, costs, counts, block.n)
 
     def cost(self, centers: Array) -> float:
-        seen, weights = self._see(centers), self.block.weights
-        costs = self._costs_to(self._gaps.nearest(seen), seen)
-        return float((costs if weights is None else costs * weights).sum())
+        return float(self.conclude(centers).costs.sum())
 
     def distances(self, centers: Array, dtype: Any) -> Array:
         block = self.block
@@ -121,9 +126,12 @@ class SparseKernel:
         self._check()
         return SparseSeeder(self.block, self._rows, self._gaps)
 
-    def close(self) -> None:
-        self._ledger = Ledger(self.block, self._rows, self._gaps, self._lasting)
+    def _forget(self) -> None:
+        self._ledger = Ledger(self.block, self._rows, self._gaps)
         self._swept = self._offered = None
+
+    def close(self) -> None:
+        self._forget()
         self._rows.close()
 
 

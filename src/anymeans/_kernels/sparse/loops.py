@@ -12,10 +12,12 @@ from ..cpu.structs import F32, F64, I32, I64, U8, Struct
 from ..cpu.vectors import view
 from .block import NARROW
 from .gaps import WHOLE
-from .tables import Matrix, Panel, Scratch, Step, Table, sweep
+from .lanes import add_pairs, blend
+from .tables import Matrix, Panel, Scratch, Step, Table, rest, sweep
 
 _LEAD = 512  # stored values between those in use and those asked for
-MOST_ROWS = 1024  # in one task
+MOST_ROWS = 512  # in one task
+_PADDED = MOST_ROWS + 16
 
 
 class Work(Struct):
@@ -45,8 +47,9 @@ class Work(Struct):
     longest: float  # the greatest of `terms`
     bounded: bool
     slack: F32  # by how much, at least, each row's second centre is farther than its first; times `gain`
-    drifts: F64  # for each centre, the most that it can have moved since then
-    losses: F64  # and the most slack that its rows can have lost
+    shifts: F64  # each centre's squared movement since then
+    unit: bool
+    losses: F32  # the most slack that its rows can have lost
 
 
 class Loops(NamedTuple):
@@ -88,34 +91,65 @@ def _two_least(scores: F32, k: int) -> Any:
 
 
 @inline
-def _judge(job: Work, bests: F64, seconds: F64, norms: Any, sizes: Any) -> None:
-    """Turn eight rows' best scores into limits for a rival, and their seconds into slack, or -1 if one is."""
-    best, second, norms = v.load(bests, 8), v.load(seconds, 8), norms * job.gain * job.gain
+def _two_least_of_eight(scores: F32, k: int, width: int) -> Any:
+    """The same for eight rows at once, which is quicker for few centres."""
+    lows = seconds = v.splat(math.inf, np.float32, 8)
+    places = v.splat(0, np.int32, 8)
+    for j in range(k):
+        line = v.load_apart(scores + j, 8, 4 * width)
+        seconds = v.minimum(seconds, v.maximum(lows, line))
+        places = v.select(line < lows, j, places)
+        lows = v.minimum(lows, line)
+    return places, lows, seconds
+
+
+@inline
+def _judge(job: Work, best: Any, second: Any, norms: Any, sizes: Any) -> Any:
+    """From eight rows' two best scores: the limit for a rival, and the slack, or -1 if there is a rival."""
+    best, second, norms = (
+        v.convert(best, np.float64),
+        v.convert(second, np.float64),
+        norms * job.gain * job.gain,
+    )
     # A score is off by up to `error * (|x|^2 + |c|^2)`; a rival has |c|^2 <= 4 |x|^2 + 2 |best|.
     error = v.convert(sizes + 8, np.float64) * 2.0**-24 + job.error
     margin = error * v.minimum(12 * norms + 5 * v.absolute(best), 2.2 * (norms + job.longest)) + 1e-22
     limit = v.select(error < 0.01, best + margin, math.inf)
     beyond = v.minimum(norms + second, 1e36) * (1 - 3 * error) - 4 * error * norms - 1e-22
     lead = v.sqrt(v.maximum(beyond, 0)) - v.sqrt(v.maximum(norms + limit, 0))
-    v.store(bests, limit)
-    v.store(seconds, v.select(second > limit, v.maximum(lead, 0) * (1 - 2.0**-22), -1))
+    return limit, v.select(second > limit, v.maximum(lead, 0) * (1 - 2.0**-22), -1)
 
 
 @Entry
 def prepare(job: Work) -> None:
     """Finish a new narrow panel. Rows keep their labels while the centres move less than their lead."""
-    panel, first, second = job.panel, 0.0, 0.0
-    for j in range(panel.k):
-        job.terms[j], moved = job.norms[j] * job.gain * job.gain, 0.0
-        for at in range(j, -(-job.rows.d // panel.strip) * panel.width, panel.width):
-            moved += panel.drifts[at]
-            panel.drifts[at] = 0
-        # The lines hold twice the centres, rounded.
-        job.drifts[j] += math.sqrt(moved) * 0.501 + math.sqrt(job.terms[j]) * 2.0**-22 + 1e-15
-        first, second = max(first, job.drifts[j]), max(second, min(first, job.drifts[j]))
-    for j in range(panel.k * job.bounded):  # Hamerly 2010
-        job.losses[j] = job.drifts[j] + (second if job.drifts[j] == first else first)
-        job.drifts[j] = 0
+    k, first, second = job.centers.k, 0.0, 0.0
+    for j in range(k):
+        job.terms[j] = job.norms[j] * job.gain * job.gain
+    for j in range(k * job.bounded):  # Hamerly 2010
+        # A move of s to a centre of unit length is one of at most s (1 + s^2) as the metric sees it.
+        moved = math.sqrt(job.shifts[j]) * (1 + job.unit * job.shifts[j]) * job.gain
+        job.losses[j] = moved * 1.001 + math.sqrt(job.terms[j]) * 2.0**-40 + 1e-15
+        first, second = max(first, job.losses[j]), max(second, min(first, job.losses[j]))
+    for j in range(k * job.bounded):
+        job.losses[j] += second if job.losses[j] == first else first
+
+
+@inline
+def _due(job: Work, part: int, due: I32) -> int:
+    """List and count the task's rows whose slack has run out. The list is padded, as the arrays are."""
+    rows, count = _part(job, part), 0
+    for i in range(rows.start, rows.stop, 16):
+        wanted = v.iota(16) < rows.stop - i
+        if job.bounded:  # an unsure row's label is settled before it is read here again
+            losses = v.take(job.losses, v.offsets(job.labels + i, 16, 1))
+            slack = v.load(job.slack + i, 16) * (1 - 2.0**-22) - losses
+            v.store(job.slack + i, slack)
+            wanted = v.select(wanted, slack, 1) <= 0
+        v.store(due + count, v.compress(v.iota(16) + (i - rows.start), wanted))
+        count += v.count_bits(v.bits(wanted))
+    v.store(due + count, v.splat(len(rows) - 1, np.int32, 16))
+    return count
 
 
 @cache
@@ -127,21 +161,26 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
 
     @inline
     @named
-    def entry(rows: Matrix, at: int) -> Any:
-        return np.int64(view(rows.columns, column_type)[at]), np.float64(view(rows.values, value_type)[at])
+    def row(rows: Matrix, i: int) -> Any:
+        """Its columns, which are followed by eight more valid ones, its values, and their number."""
+        start, columns = rows.starts[i], view(rows.columns, column_type) + rows.starts[i]
+        if i >= rows.inner:
+            columns = view(rows.spill, column_type) + (start - rows.starts[rows.inner])
+        return columns, view(rows.values, value_type) + start, rows.starts[i + 1] - start
 
     @inline
     @named
-    def four(rows: Matrix, at: int, count: int, lead: int) -> Any:
-        """One to four entries. Zeros in the last one's column fill them up, which spares a row a branch.
+    def eight(entries: Any, at: int, lead: int, stride: int) -> Any:
+        """Eight of a row's entries: their columns times `stride`, and their values, or zero past its end.
 
         The entries `lead` further on are asked for, as the processor does not look far enough ahead.
         """
-        v.prefetch(view(rows.columns, column_type) + (at + lead))
-        v.prefetch(view(rows.values, value_type) + (at + lead))
-        columns, last = view(rows.columns, column_type) + at, count - 1
-        values = v.convert(v.load_first(view(rows.values, value_type) + at, 4, count), np.float64)
-        return columns[0], columns[min(1, last)], columns[min(2, last)], columns[last], values
+        columns, values, size = entries
+        v.prefetch(columns + (at + lead))
+        v.prefetch(values + (at + lead))
+        return v.offsets(columns + at, 8, stride), v.convert(
+            v.load_first(values + at, 8, size - at), np.float64
+        )
 
     @inline
     @named
@@ -157,73 +196,74 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
     @inline
     @named
     def dot(job: Work, i: int, j: int) -> float:
-        rows, centers = job.rows, job.centers
-        narrow, wide = (
-            view(centers.values, np.float32) + j * rows.d,
-            view(centers.values, np.float64) + j * rows.d,
-        )
-        total, scale = 0.0, rows.scales[i]
-        for at in range(rows.starts[i], rows.starts[i + 1]):
-            f, x = entry(rows, at)
-            total += x * scale * (narrow[f] if centers.narrow else wide[f])
-        return total / job.lengths[j]
+        rows, centers, entries, total = job.rows, job.centers, row(job.rows, i), v.splat(0, np.float64, 8)
+        for at in range(0, entries[2], 8):
+            places, values = eight(entries, at, 64, 1)
+            if centers.narrow:
+                own = v.convert(v.take(view(centers.values, np.float32) + j * rows.d, places), np.float64)
+            else:
+                own = v.take(view(centers.values, np.float64) + j * rows.d, places)
+            total += values * rows.scales[i] * own
+        return float(v.total(total) / job.lengths[j])
 
     def multiplier(dtype: Any, lanes: int) -> Any:
         """A function for one row times `lanes` centres of a panel, from the `first` on."""
 
-        def variant(function: Any) -> Any:
-            return inline(named(renamed(f"{function.__name__}{lanes}{dtype.__name__}")(function)))
-
-        @variant
-        def terms(rows: Matrix, at: int, count: int, lead: int, scale: float, lines: Any, width: int) -> Any:
-            a, b, c, d, values = four(rows, at, count, lead)
-            x = v.convert(values * scale, dtype)
-            total = v.load(lines + a * width, lanes) * v.lane(x, 0)
-            total = v.multiply_add(
-                v.load(lines + b * width, lanes), v.splat(v.lane(x, 1), dtype, lanes), total
-            )
-            total = v.multiply_add(
-                v.load(lines + c * width, lanes), v.splat(v.lane(x, 2), dtype, lanes), total
-            )
-            return v.multiply_add(
-                v.load(lines + d * width, lanes), v.splat(v.lane(x, 3), dtype, lanes), total
-            )
-
-        @variant
+        @inline
+        @named
+        @renamed(f"times{lanes}{dtype.__name__}")
         def times(job: Work, i: int, lead: int, scale: float, first: int) -> Any:
-            rows, lines, width = job.rows, view(job.panel.lines, dtype) + first, job.panel.width
-            at, end, total = rows.starts[i], rows.starts[i + 1], v.splat(0, dtype, lanes)
-            while at + 4 < end:
-                total += terms(rows, at, 4, lead, scale, lines, width)
-                at += 4
-            return total + terms(rows, at, end - at, lead, scale, lines, width) if at < end else total
+            lines, entries, total = (
+                view(job.panel.lines, dtype) + first,
+                row(job.rows, i),
+                v.splat(0, dtype, lanes),
+            )
+            for at in range(0, entries[2], 8):
+                places, values = eight(entries, at, lead, job.panel.width if lanes > 4 else 4)
+                total += blend(lines, (places, v.convert(values * scale, dtype)), lanes)
+            return total
 
         return times
 
-    times4, times8, times16, times32, times64 = (multiplier(np.float32, 2**power) for power in range(2, 7))
+    def scorer(lanes: int) -> Any:
+        """A function for `lanes` of the scores of each row that is due, from the `first` on."""
+        times = multiplier(np.float32, lanes)
+
+        @routine
+        @named
+        @renamed(f"score{lanes}")
+        def score(job: Work, base: int, due: I32, count: int, scores: F32, first: int) -> None:
+            rows, terms = job.rows, v.load(job.terms + first, lanes)
+            scattered = 7 * (due[count] - due[0]) > 8 * count
+            for m in range(count):
+                i, lead = base + due[m], _LEAD
+                if scattered:
+                    lead = fetch(rows, base + due[m + rows.ahead]) - rows.starts[i]
+                products = times(job, i, lead, rows.scales[i] * job.gain, first)
+                v.store(scores + (m * job.panel.width + first), products + terms)
+
+        return score
+
+    score4, score8, score16, score32, score64 = (scorer(2**power) for power in range(2, 7))
     wide4, wide8, wide32 = (multiplier(np.float64, lanes) for lanes in (4, 8, 32))
 
     @task
     @named
     def survey(job: Work, scratch: Scratch, part: int) -> None:
-        rows, least, repeats = job.rows, v.splat(scratch.found[0], np.float64, 16), 0
+        rows, least, repeats = job.rows, v.splat(scratch.found[0], np.float64, 8), 0
         for i in _part(job, part):
-            norm, ordered, last = 0.0, True, -1
-            for at in range(rows.starts[i], rows.starts[i + 1]):
-                f, x = entry(rows, at)
-                norm += x * x
-                ordered, last = ordered & (f > last), f
-            rows.norms[i] = norm
-            for at in range(rows.starts[i], rows.starts[i + 1] * (not ordered)):
-                f = entry(rows, at)[0]
-                repeats += scratch.stamps[f] == i + 1
-                scratch.stamps[f] = i + 1
-        first, end = rows.starts[part * job.step], rows.starts[min(job.count, (part + 1) * job.step)]
-        for at in range(first, end, 16):
-            sizes = v.absolute(
-                v.convert(v.load_first(view(rows.values, value_type) + at, 16, min(16, end - at)), np.float64)
-            )
-            least = v.minimum(least, v.select(sizes > 0, sizes, math.inf))
+            entries, norms, falls = row(rows, i), v.splat(0, np.float64, 8), 0
+            columns, size = entries[0], entries[2]
+            for at in range(0, size, 8):
+                sizes = v.absolute(eight(entries, at, _LEAD, 1)[1])
+                norms += sizes * sizes
+                least = v.minimum(least, v.select(sizes > 0, sizes, math.inf))
+                falling = v.load(columns + (at + 1), 8) <= v.load(columns + at, 8)
+                falls |= v.bits(falling) & v.bits(v.iota(8) < size - at - 1)
+            rows.norms[i] = v.total(norms)
+            for at in range(size * (falls != 0)):
+                repeats += scratch.stamps[columns[at]] == i + 1
+                scratch.stamps[columns[at]] = i + 1
         scratch.found[0] = v.least(least)
         scratch.found[1] += repeats
 
@@ -245,8 +285,8 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
                 v.store(out + first, sizes + wide32(job, i, _LEAD, rows.scales[i], first))
                 first += 32
             while first < k:
-                rest = v.load_first(job.norms + first, 8, k - first) + rows.norms[i]
-                v.store_first(out + first, rest + wide8(job, i, _LEAD, rows.scales[i], first), k - first)
+                tail = v.load_first(job.norms + first, 8, k - first) + rows.norms[i]
+                v.store_first(out + first, tail + wide8(job, i, _LEAD, rows.scales[i], first), k - first)
                 first += 8
 
     @task
@@ -267,35 +307,26 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
             total += v.maximum(saved, 0) * job.pull[i]
         v.store(job.out + 8 * part, total)
 
-    @inline
-    @named
-    def enter(job: Step, limbs: F64, at: int, count: int, lead: int, scale: float, factor: float) -> None:
-        a, b, c, d, values = four(job.rows, at, count, lead)
-        values, pairs = v.repeat(values * scale * factor, 2), v.local(np.float64, 8)
-        high, low = job.pivots[0], job.pivots[1]
-        coarse = (values + high) - high
-        v.store(pairs, v.select(v.iota(8) & 1 == 0, coarse, ((values - coarse) + low) - low))
-        v.store(limbs + 2 * a, v.load(limbs + 2 * a, 2) + v.load(pairs, 2))
-        v.store(limbs + 2 * b, v.load(limbs + 2 * b, 2) + v.load(pairs + 2, 2))
-        v.store(limbs + 2 * c, v.load(limbs + 2 * c, 2) + v.load(pairs + 4, 2))
-        v.store(limbs + 2 * d, v.load(limbs + 2 * d, 2) + v.load(pairs + 6, 2))
-
     @task
     @named
     def step(job: Step, scratch: Scratch, j: int) -> None:
+        if job.changed[j] < job.number:
+            rest(job, j)
+            return
         rows, limbs = job.rows, job.limbs + j * job.pitch if job.pitch else scratch.limbs
-        last = job.edges[j + 1] - 1
-        for m in range(job.edges[j], last + 1):
-            soon, i = job.order[min(m + rows.ahead, last)], max(job.order[m], ~job.order[m])
-            lead = fetch(rows, max(soon, ~soon)) - rows.starts[i]
-            at, end, scale = rows.starts[i], rows.starts[i + 1], rows.scales[i]
-            factor = job.pull[i] if job.order[m] >= 0 else -job.pull[i]
-            while at + 4 < end:
-                enter(job, limbs, at, 4, lead, scale, factor)
-                at += 4
-            if at < end:
-                enter(job, limbs, at, end - at, lead, scale, factor)
-        if job.sweeps:
+        for f in range(0, 0 if job.follows or job.run or job.given else rows.d, 16):
+            v.store(limbs + 2 * f, v.splat(0, np.float64, 32))
+        first, size, high, low = job.edges[j], job.edges[j + 1] - job.edges[j], job.pivots[0], job.pivots[1]
+        for m in range(first + size * job.run // job.runs, first + size * (job.run + 1) // job.runs):
+            soon, i = job.order[min(m + rows.ahead, first + size - 1)], max(job.order[m], ~job.order[m])
+            lead, entries = fetch(rows, max(soon, ~soon)) - rows.starts[i], row(rows, i)
+            scale, factor = rows.scales[i], job.pull[i] if job.order[m] >= 0 else -job.pull[i]
+            for at in range(0, entries[2], 8):
+                places, values = eight(entries, at, lead, 2)
+                values = values * scale * factor
+                coarse = (values + high) - high
+                add_pairs(limbs, places, (coarse, ((values - coarse) + low) - low))
+        if job.run + 1 == job.runs:
             sweep(job, limbs, j)
 
     @routine
@@ -314,57 +345,58 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
         whole = label >= 0 and rows.d > NARROW and best > WHOLE * (norm + job.norms[label])
         return label if clear or whole else -1
 
-    @inline
+    @routine
     @named
-    def score(job: Work, i: int, lead: int, scores: F32) -> None:
-        width, scale, first = job.panel.width, job.rows.scales[i] * job.gain, 0
-        while first + 64 <= width:
-            v.store(scores + first, times64(job, i, lead, scale, first) + v.load(job.terms + first, 64))
-            first += 64
+    def score(job: Work, base: int, due: I32, count: int, scores: F32) -> None:
+        width = job.panel.width
+        for first in range(0, width - 63, 64):
+            score64(job, base, due, count, scores, first)
         if width & 32:
-            v.store(scores + first, times32(job, i, lead, scale, first) + v.load(job.terms + first, 32))
-            first += 32
+            score32(job, base, due, count, scores, width & -64)
         if width & 16:
-            v.store(scores + first, times16(job, i, lead, scale, first) + v.load(job.terms + first, 16))
-        if width < 16:
-            products = (
-                times8(job, i, lead, scale, 0) if width == 8 else v.tile(times4(job, i, lead, scale, 0), 2)
-            )
-            v.store(scores, products + v.load(job.terms, 8))
-        if job.barring:
-            scores[job.barred[i]] = math.inf
+            score16(job, base, due, count, scores, width - 16)
+        if width == 8:
+            score8(job, base, due, count, scores, width - 8)
+        if width == 4:
+            score4(job, base, due, count, scores, width - 4)
+        for m in range(count * job.barring):
+            scores[m * width + job.barred[base + due[m]]] = math.inf
 
     @task
     @named
     def sift(job: Work, scratch: Scratch, part: int) -> None:
-        rows, scores = job.rows, scratch.scores
-        due, count = v.local(np.int64, MOST_ROWS), 0
-        for i in _part(job, part):
-            due[count] = i
-            if job.bounded:  # an unsure row's label is settled before it is read here again
-                job.slack[i] = job.slack[i] * (1 - 2.0**-22) - job.losses[job.labels[i]]
-            count += not (job.bounded and job.slack[i] > 0)
+        rows, scores, base, k = job.rows, scratch.scores, part * job.step, job.centers.k
         if not job.filtered:
-            for m in range(count):
-                job.labels[due[m]] = settle(job, due[m], scores, math.inf)
+            for i in _part(job, part):
+                job.labels[i] = settle(job, i, scores, math.inf)
             return
-        _warm(job, scratch)
-        bests, seconds = v.local(np.float64, MOST_ROWS), v.local(np.float64, MOST_ROWS)
-        norms, sizes = v.local(np.float64, MOST_ROWS), v.local(np.int64, MOST_ROWS)
-        for m in range(count):
-            i, lead = due[m], _LEAD
-            if 8 * count < 7 * job.step:
-                lead = fetch(rows, due[min(m + rows.ahead, count - 1)]) - rows.starts[i]
-            score(job, i, lead, scores)
-            job.labels[i], bests[m], seconds[m] = _two_least(scores, job.centers.k)
-            norms[m], sizes[m] = rows.norms[i], rows.starts[i + 1] - rows.starts[i]
+        due, places = v.local(np.int32, _PADDED), v.local(np.int32, MOST_ROWS)
+        bests, seconds = v.local(np.float32, MOST_ROWS), v.local(np.float32, MOST_ROWS)
+        count, width, limits = _due(job, part, due), job.panel.width, v.local(np.float64, MOST_ROWS)
+        if count > job.step // 4:
+            _warm(job, scratch)
+        batch = max(1, 8 * MOST_ROWS // width)  # all the rows, for up to eight centres
+        for first in range(0, count, batch):
+            score(job, base, due + first, min(batch, count - first), scores)
+            for m in range(first, min(first + batch, count) * (k > 8)):
+                places[m], bests[m], seconds[m] = _two_least(scores + (m - first) * width, k)
         for m in range(0, count, 8):
-            _judge(job, bests + m, seconds + m, v.load(norms + m, 8), v.load(sizes + m, 8))
+            labels, best, second = v.load(places + m, 8), v.load(bests + m, 8), v.load(seconds + m, 8)
+            if k <= 8:
+                labels, best, second = _two_least_of_eight(scores + m * width, k, width)
+            index = v.offsets(due + m, 8, 1)
+            sizes = v.take(rows.starts + (base + 1), index) - v.take(rows.starts + base, index)
+            limit, slack = _judge(job, best, second, v.take(rows.norms + base, index), sizes)
+            v.store(places + m, labels)
+            v.store(limits + m, limit)
+            v.store(seconds + m, v.convert(slack, np.float32))
         for m in range(count):
+            i = base + due[m]
+            job.labels[i] = places[m]
             if job.bounded:
-                job.slack[due[m]] = max(seconds[m], 0.0)
+                job.slack[i] = seconds[m]
             if seconds[m] < 0:
-                score(job, due[m], 0, scores)
-                job.labels[due[m]] = settle(job, due[m], scores, bests[m])
+                score(job, base, due + m, np.int64(1), scores)
+                job.labels[i] = settle(job, i, scores, limits[m])
 
     return Loops(survey, dots, gaps, gains, step, sift)

@@ -16,7 +16,7 @@ from .spare import Spares
 
 _RUN = 2**17  # values in a temporary
 LANES = 16  # a sum along a centre is first made for every 16th column, as vectors would
-WAYS = 4  # and a sum over a cluster's rows for every fourth row, so that additions need not wait
+WAYS = 8  # and one along a row, or over a cluster's rows, for every eighth term
 
 
 def rounding(d: int) -> float:
@@ -37,8 +37,11 @@ class Entries(NamedTuple):
 
     def totals(self, terms: np.ndarray) -> np.ndarray:
         """One number a value, summed by row."""
-        size = len(self.counts)
-        return np.bincount(self.spread(np.arange(size)), terms, size).astype(np.float64, copy=False)
+        firsts, size = np.cumsum(self.counts) - self.counts, len(self.counts)
+        places = (np.arange(len(terms)) - self.spread(firsts) & WAYS - 1) + self.spread(
+            np.arange(size) * WAYS
+        )
+        return _folded(np.bincount(places, terms, size * WAYS).reshape(size, WAYS).astype(float, copy=False))
 
 
 class Centers:
@@ -57,7 +60,7 @@ class Book:
     k: int
     pull: np.ndarray
     pivots: np.ndarray  # these round a value to each limb's grid; zeros leave it whole, in the first limb
-    limbs: np.ndarray | None = None  # (k, d and padding, 2): with pivots, the sums for `labels`
+    limbs: np.ndarray | None = None  # (k, d and padding, 2): with pivots, the sums for `labels`, if any
     labels: np.ndarray | None = None
 
 
@@ -65,6 +68,9 @@ class Sweep(NamedTuple):
     """One pass along every cluster's sums."""
 
     table: np.ndarray  # the sums, or the centres that follow from them
+    counts: np.ndarray  # of rows
+    weights: np.ndarray
+    held: np.ndarray  # the rows' weighted norms
     cross: np.ndarray  # each sum's product with the present centre's values
     over: np.ndarray  # what it was divided by
     squares: np.ndarray  # of `table`'s rows
@@ -72,12 +78,15 @@ class Sweep(NamedTuple):
 
 
 class Rows:
-    """A CSR matrix in any column order. Row i is seen as its values times `scales[i]`."""
+    """A CSR matrix in any column order. Row i is seen as its values times `scales[i]`.
 
-    def __init__(self, X: Any, unit: bool, threads: int | None) -> None:
+    `lasting` says that many assignments will follow.
+    """
+
+    def __init__(self, X: Any, unit: bool, threads: int | None, lasting: bool) -> None:
         self.n, self.d = X.shape
         self.values, self.columns, self.starts = X.data, X.indices, X.indptr
-        self.unit, self.threads = unit, threads
+        self.unit, self.threads, self.lasting = unit, threads, lasting
         self.spares = Spares()
         self.scales = np.ones(self.n)
         self.norms = np.empty(self.n)  # squared, as seen
@@ -97,6 +106,10 @@ class Rows:
             cells = rows.spread(np.arange(len(rows.counts)) * self.d) + rows.columns
             repeats = repeats or not (np.all(cells[1:] > cells[:-1]) or np.diff(np.sort(cells)).all())
         return float(least), repeats
+
+    def has_room_for_limbs(self, k: int) -> bool:
+        """Whether two numbers for each value of k centres are few beside the stored values."""
+        return k * self.d < min(2 * len(self.values), 2**21 + len(self.values) // 4)
 
     def runs(self, index: np.ndarray, width: int = 1) -> Iterator[tuple[slice, Entries]]:
         """The rows at `index`, in runs that leave room for `width` more values a row."""
@@ -152,23 +165,17 @@ class Rows:
             total += (np.maximum(saved, 0, out=saved) * pull[span]).sum(axis=1)
         return total, marks
 
-    def sift(self, centers: Centers, barred: np.ndarray | None, lasting: bool) -> np.ndarray:
+    def sift(self, centers: Centers, barred: np.ndarray | None, tracked: bool) -> np.ndarray:
         """Each row's nearest centre where a shortcut proves it, and -1 elsewhere.
 
-        `lasting` says that what is learnt about the rows may shorten the next such call.
+        `tracked` says that a `step` comes next, and then perhaps the same call for its means.
         """
         return np.full(self.n, -1, np.int32)
 
-    def census(self, book: Book, labels: np.ndarray) -> np.ndarray:
-        """Each cluster's rows, pull and weighted norms, as a (3, k) table."""
-        places, size = labels * np.intp(WAYS) + np.arange(self.n) % WAYS, book.k * WAYS
-        parts = [np.bincount(places, terms, size) for terms in (None, book.pull, book.pull * self.norms)]
-        return _folded(np.reshape(parts, (-1, WAYS))).reshape(3, -1)
+    def step(self, book: Book, labels: np.ndarray, moved: np.ndarray | None, centers: Any) -> Sweep:
+        """The sweep of the sums for `labels`. They differ from the book's, if any, at the rows that `moved`.
 
-    def step(self, book: Book, labels: np.ndarray, moved: np.ndarray, centers: Any, weights: Any) -> Sweep:
-        """The sweep of the sums for `labels`, which differ from the book's at the rows that `moved`.
-
-        With neither centres nor weights, the sums are all that it holds.
+        Its table is the means if there are `centers` and the rows are `lasting`.
         """
         sums, pull = self.spares.table(book.k, self.d, np.float64)[0], book.pull
         if book.limbs is None:
@@ -176,14 +183,22 @@ class Rows:
             for cells, values in self._cells(np.arange(self.n), labels, pull, self.d):
                 np.add.at(sums.reshape(-1), cells, values)
         else:
-            for owners, factors in [(labels, pull)] + [(book.labels, -pull)] * (book.labels is not None):
-                for cells, values in self._cells(moved, owners, factors, book.limbs.shape[1]):
+            if moved is None:
+                book.limbs.fill(0)
+            for owners, factors in [(labels, pull)] + [(book.labels, -pull)] * (moved is not None):
+                index = np.arange(self.n) if moved is None else moved
+                for cells, values in self._cells(index, owners, factors, book.limbs.shape[1]):
                     for level, pivot in enumerate(book.pivots):
                         limbs = (values + pivot) - pivot
                         np.add.at(book.limbs.reshape(-1, 2)[:, level], cells, limbs)
                         values -= limbs
             np.add(book.limbs[:, : self.d, 0], book.limbs[:, : self.d, 1], out=sums)
-        return self.sweep(sums, sums if centers is None else centers, weights)
+        places = labels * np.intp(WAYS) + np.arange(self.n) % WAYS
+        parts = [np.bincount(places, terms, book.k * WAYS) for terms in (None, pull, pull * self.norms)]
+        counts, weights, held = _folded(np.reshape(parts, (-1, WAYS))).reshape(3, -1)
+        averages = centers is not None and self.lasting
+        sweep = self.sweep(sums, sums if centers is None else centers, weights if averages else None)
+        return sweep._replace(counts=counts, weights=weights, held=held)
 
     def _cells(self, index: np.ndarray, labels: Any, factors: np.ndarray, width: int) -> Iterator[Any]:
         """Runs of the rows at `index`, times their factors, with their places in a (k, width) table."""
@@ -195,7 +210,7 @@ class Rows:
         """With `weights`, the table is the means, in the type of `centers`. Without, only `cross` is new."""
         k = len(sums)
         table = sums if weights is None else self.spares.table(k, self.d, centers.dtype)[0]
-        sweep = Sweep(table, *np.ones((4, k)))
+        sweep = Sweep(table, *np.ones((7, k)))
         for span in spans(k, _RUN // 4 // self.d + 1):
             with np.errstate(all="ignore"):
                 sweep.cross[span] = _along(sums[span] * centers[span])

@@ -9,16 +9,12 @@ from typing import Any
 import numpy as np
 
 
-def zeros(size: int, old: np.ndarray | None = None) -> np.ndarray:
-    """`size` zero bytes from the start of a cache line, in the memory of an earlier result if they fit.
-
-    They are written, because a page that is read first is mapped twice.
-    """
+def room(size: int, old: np.ndarray | None = None) -> np.ndarray:
+    """`size` bytes from the start of a cache line, in the memory of an earlier result if they fit."""
     memory: Any = None if old is None else old.base
     if memory is None or len(memory) < size + 64:
         memory = np.empty(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
-    memory[start : start + size] = 0
     return memory[start : start + size]
 
 

@@ -9,9 +9,12 @@ from ..cpu import vectors as v
 from ..cpu.jit import Entry, inline, routine, task
 from ..cpu.structs import F32, F64, I32, I64, U8, Struct
 from ..cpu.vectors import view
+from .lanes import interleaved
 from .rows import LANES, WAYS
 
 _PAIRS = 2 * LANES
+# The rows of `Step.facts`: the fields of a `Sweep`, and each sum's product with its mean.
+COUNTS, WEIGHTS, HELD, CROSS, OVER, SQUARES, SHIFTS, AHEAD = range(8)
 
 
 class Table(Struct):
@@ -31,7 +34,7 @@ class Scratch(Struct):
     found: F64  # the least magnitude, and the number of repeated columns
     scores: F32
     warmed: I64  # the last `Work.serial` that this thread saw, and a checksum
-    limbs: F64  # of one cluster; zero between tasks
+    limbs: F64  # of one cluster
 
 
 class Matrix(Struct):
@@ -41,6 +44,8 @@ class Matrix(Struct):
     scales: F64
     norms: F64
     d: int
+    inner: int  # rows from this one on are too near the end to read their columns in whole vectors
+    spill: U8  # a padded copy of their columns
     ahead: int  # rows between the one in use and the one asked for
 
 
@@ -67,37 +72,45 @@ class Panel(Struct):
     gain: float  # the lines hold the centres as seen, times this and -2
     changed: I64  # see `Step`
     number: int  # of the table that the lines hold, if `changed` counts from it; otherwise zero
-    k: int
     width: int  # of a line: a multiple of four
-    lines: U8  # (d, width)
+    filled: int  # how much of each line to write
+    lines: U8  # (d and padding, width)
     narrow: bool
-    strip: int  # columns in one task
-    drifts: F32  # (tasks, width), if narrow: the summed squared change in what the lines held
+    strip: int  # columns in one task: a multiple of LANES
+
+
+@inline
+def _lay(lines: Any, width: int, runs: Any, dtype: Any) -> None:
+    """Put four centres' values into their LANES lines."""
+    a, b, c, d = runs
+    values = interleaved((v.convert(a, dtype), v.convert(b, dtype), v.convert(c, dtype), v.convert(d, dtype)))
+    if width == 4:
+        v.store(lines, values)
+        return
+    staged = v.local(dtype, 64)
+    v.store(staged, values)
+    for f in range(0, LANES, 2):
+        v.store(lines + f * width, v.load(staged + 4 * f, 4))
+        v.store(lines + (f + 1) * width, v.load(staged + (4 * f + 4), 4))
 
 
 @task
 def pack(job: Panel, scratch: Scratch, part: int) -> None:
-    centers, width, d = job.centers, job.width, job.centers.d
-    for first in range(0, job.k, 4):
-        four = first, min(first + 1, job.k - 1), min(first + 2, job.k - 1), min(first + 3, job.k - 1)
+    centers, width, d, last = job.centers, job.width, job.centers.d, job.centers.k - 1
+    for j in range(0, job.filled, 4):
+        four = min(j, last), min(j + 1, last), min(j + 2, last), min(j + 3, last)
         if job.number and v.greatest(v.take(job.changed, four)) <= job.number:
             continue
-        rows = four[0] * d, four[1] * d, four[2] * d, four[3] * d
-        factors, drifts = -2 * job.gain / v.take(job.lengths, four), v.splat(0, np.float32, 4)
-        for f in range(part * job.strip, min(d, (part + 1) * job.strip)):
-            if centers.narrow:
-                wide = v.convert(v.take(view(centers.values, np.float32) + f, rows), np.float64) * factors
-            else:
-                wide = v.take(view(centers.values, np.float64) + f, rows) * factors
+        factors = -2 * job.gain / v.take(job.lengths, four)
+        for f in range(part * job.strip, min(d, (part + 1) * job.strip), LANES):
+            a = _load(centers, four[0] * d + f, d - f) * v.lane(factors, 0)
+            b = _load(centers, four[1] * d + f, d - f) * v.lane(factors, 1)
+            c = _load(centers, four[2] * d + f, d - f) * v.lane(factors, 2)
+            e = _load(centers, four[3] * d + f, d - f) * v.lane(factors, 3)
             if job.narrow:
-                place, new = view(job.lines, np.float32) + (f * width + first), v.convert(wide, np.float32)
-                change = new - v.load(place, 4)
-                drifts += change * change
-                v.store(place, new)
+                _lay(view(job.lines, np.float32) + (f * width + j), width, (a, b, c, e), np.float32)
             else:
-                v.store(view(job.lines, np.float64) + (f * width + first), wide)
-        if job.narrow:
-            v.store(job.drifts + (part * width + first), drifts)
+                _lay(view(job.lines, np.float64) + (f * width + j), width, (a, b, c, e), np.float64)
 
 
 class Step(Struct):
@@ -107,29 +120,28 @@ class Step(Struct):
     pull: F64
     labels: I32
     before: I32
+    moved: I64  # the rows at which those two differ
     follows: bool  # the limbs hold the sums for `before`
-    census: F64  # (3, k)
+    rests: bool  # the centres are the last sweep's means, which were those for `before`
     ways: F64  # (k, WAYS, 4): the census before its last sums
-    index: I64  # the rows to add
-    earlier: F64  # the last sweep's `results`
+    facts: F64  # (8, k)
+    earlier: F64  # the last sweep's facts
     changed: I64  # for each cluster, the number of the first table that held its present mean
     number: int  # of `out`
     held: int  # the number of the table whose values `out` starts with
     edges: I64  # (k + 2,): where each cluster's part of `order` starts
     order: I64  # rows that enter and, inverted, rows that leave
+    run: int  # which share of those to add now,
+    runs: int  # out of how many
     pivots: F64
     limbs: F64  # (k, `pitch`)
     pitch: int  # zero if each thread's scratch stands in for `limbs`
-    clears: bool  # the limbs are left as zeros
-    sweeps: bool  # no more rows are to come
     given: bool  # `sums` stand in for the limbs
     sums: Table
     centers: Table
     averages: bool
     unit: bool
-    weights: F64
     out: Table
-    results: F64  # (5, k): the fields of a `Sweep`, and each sum's product with its row of `out`
 
 
 @task
@@ -138,41 +150,49 @@ def square(job: Step, scratch: Scratch, j: int) -> None:
     for f in range(0, d, LANES):
         values = _load(job.centers, j * d + f, d - f)
         total += values * values
-    job.results[j] = v.total(total)
+    job.facts[j] = v.total(total)
 
 
-@Entry
-def count(job: Step, k: int, n: int) -> None:
-    lanes = v.iota(4)
+@inline
+def _census(job: Step, k: int, n: int) -> None:
+    for at in range(0, 4 * WAYS * k, 8):
+        v.store(job.ways + at, v.splat(0, np.float64, 8))
     for i in range(n):
-        terms = v.select(lanes == 0, 1, v.splat(job.pull[i], np.float64, 4))
-        terms = v.select(lanes == 2, terms * job.rows.norms[i], terms)
+        terms = v.select(v.iota(4) == WEIGHTS, job.pull[i], v.splat(1, np.float64, 4))
+        terms = v.select(v.iota(4) == HELD, job.pull[i] * job.rows.norms[i], terms)
         place = job.ways + 4 * (job.labels[i] * WAYS + (i & WAYS - 1))
         v.store(place, v.load(place, 4) + terms)
     for j in range(k):
-        for field in range(3):
-            job.census[field * k + j] = v.total(v.take(job.ways + (4 * WAYS * j + field), (0, 4, 8, 12)))
+        for fact in range(3):
+            job.facts[fact * k + j] = v.total(v.load_apart(job.ways + (4 * WAYS * j + fact), WAYS, 32))
+
+
+@inline
+def _file(job: Step, j: int, entry: int, counting: bool) -> None:
+    if not counting:
+        job.order[job.edges[j + 1]] = entry
+    job.edges[j + 1 + counting] += 1
 
 
 @Entry
-def group(job: Step, size: int) -> None:
-    """Sort the rows at `index` by the clusters whose sums they change."""
-    edges = job.edges
-    for j in range(job.centers.k + 2):
-        edges[j] = 0
-    for m in range(size):
-        edges[job.labels[job.index[m]] + 2] += 1
-        if job.follows:
-            edges[job.before[job.index[m]] + 2] += 1
-    for j in range(job.centers.k):
-        edges[j + 2] += edges[j + 1]
-    for m in range(size):
-        i = job.index[m]
-        job.order[edges[job.labels[i] + 1]] = i
-        edges[job.labels[i] + 1] += 1
-        if job.follows:
-            job.order[edges[job.before[i] + 1]] = ~i
-            edges[job.before[i] + 1] += 1
+def enrol(job: Step, n: int, moves: int) -> int:
+    """Take the census, sort rows by the clusters whose sums they change, and say how many there are."""
+    k, labels = job.centers.k, job.labels
+    _census(job, k, n)
+    for m in range(moves * job.rests):
+        job.changed[labels[job.moved[m]]] = job.changed[job.before[job.moved[m]]] = job.number
+    for j in range(k + 2):
+        job.edges[j] = 0
+    for counting in (True, False):
+        for m in range(moves if job.follows else n):
+            if job.follows:
+                _file(job, labels[job.moved[m]], job.moved[m], counting)
+                _file(job, job.before[job.moved[m]], ~job.moved[m], counting)
+            elif job.changed[labels[m]] == job.number:
+                _file(job, labels[m], m, counting)
+        for j in range(k * counting):
+            job.edges[j + 2] += job.edges[j + 1]
+    return int(job.edges[k])
 
 
 @inline
@@ -194,17 +214,20 @@ def _sums(job: Step, limbs: F64, j: int, f: int) -> Any:
 
 
 @routine
+def rest(job: Step, j: int) -> None:
+    """The sweep of a cluster that no row entered or left, whose centre is its mean already."""
+    k, d, facts, earlier = job.centers.k, job.centers.d, job.facts + j, job.earlier + j
+    for f in range(0, d * (job.changed[j] > job.held), LANES):
+        _put(job.out, j * d + f, min(LANES, d - f), _load(job.centers, j * d + f, d - f))
+    facts[CROSS * k] = facts[AHEAD * k] = earlier[(AHEAD if earlier[SHIFTS * k] else CROSS) * k]
+    facts[OVER * k], facts[SQUARES * k], facts[SHIFTS * k] = earlier[OVER * k], earlier[SQUARES * k], 0
+
+
+@routine
 def sweep(job: Step, limbs: F64, j: int) -> None:
-    k, d, out = job.centers.k, job.centers.d, job.out
-    if job.changed[j] < job.number:  # no row entered or left, so the centre is the mean already
-        for f in range(0, d * (job.changed[j] > job.held), LANES):
-            _put(out, j * d + f, min(LANES, d - f), _load(job.centers, j * d + f, d - f))
-        earlier = job.earlier + j
-        job.results[j] = job.results[4 * k + j] = earlier[4 * k] if earlier[3 * k] else earlier[0]
-        job.results[k + j], job.results[2 * k + j], job.results[3 * k + j] = earlier[k], earlier[2 * k], 0
-        return
-    over = job.weights[j] if job.averages else 1.0
-    cross = ahead = squares = shifts = length = zeros = v.splat(0, np.float64, LANES)
+    k, d, facts = job.centers.k, job.centers.d, job.facts + j
+    over = facts[WEIGHTS * k] if job.averages else 1.0
+    cross = ahead = squares = shifts = length = v.splat(0, np.float64, LANES)
     if job.averages and job.unit:
         for f in range(0, d, LANES):
             sums = _sums(job, limbs, j, f)
@@ -213,14 +236,11 @@ def sweep(job: Step, limbs: F64, j: int) -> None:
     for f in range(0, d, LANES):
         at, count = j * d + f, min(LANES, d - f)
         sums = _sums(job, limbs, j, f)
-        if job.clears:
-            v.store(limbs + 2 * f, v.tile(zeros, 2))
-        new = _put(out, at, count, sums / over)
+        new = _put(job.out, at, count, sums / over)
         old = _load(job.centers, at, count)
         cross += sums * old
         ahead += sums * new
         squares += new * new
         shifts += (new - old) * (new - old)
-    job.results[j], job.results[k + j] = v.total(cross), over
-    job.results[2 * k + j], job.results[3 * k + j] = v.total(squares), v.total(shifts)
-    job.results[4 * k + j] = v.total(ahead)
+    facts[CROSS * k], facts[AHEAD * k], facts[OVER * k] = v.total(cross), v.total(ahead), over
+    facts[SQUARES * k], facts[SHIFTS * k] = v.total(squares), v.total(shifts)
