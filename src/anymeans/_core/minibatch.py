@@ -6,6 +6,7 @@ batches too). The centres barely move between such batches, and a step's fixed c
 
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -15,7 +16,7 @@ from .contract import Kernel, Source, Tally
 from .fit import Plan, fit
 from .lloyd import Descent, Record, Step, Watcher, descend
 from .picking import costly_rows, random_rows
-from .refine.breathing import merged, twins
+from .refine.breathing import breath, deepest
 from .refine.prices import MARGIN, gaps_between
 from .stopping import Stopping
 from .update import update
@@ -79,12 +80,11 @@ def start(source: Source, plan: Plan, size: int, breaths: int | None = None) -> 
 def _breathed(sample: Source, now: Descent, halvings: int, rng: np.random.Generator) -> Descent:
     """The better of `now` and one hasty breath from it, which mends most of what seeding gets badly wrong."""
     k, xp = now.centers.shape[0], sample.home.xp
-    depth = min(max(k // 2, min(k, 6)) >> halvings, sample.n - k)
+    depth = min(deepest(k) >> halvings, sample.n - k)
     if k == 1 or depth < 1 or now.cost <= sample.blank_cost or not xp.all(now.tally.weights > 0):
         return now
-    centers = xp.concat([now.centers, twins(sample, now, depth, 0.2, rng)])
-    grown = descend(sample, centers, replace(_ROUGH, max_iter=2))
-    trial = descend(sample, merged(sample, grown, k, 0.07, rng), replace(_ROUGH, max_iter=3))
+    settle = partial(descend, sample, stopping=replace(_ROUGH, max_iter=2))
+    trial = descend(sample, breath(sample, now, depth, settle, rng), replace(_ROUGH, max_iter=3))
     return trial if trial.cost < now.cost * (1 - MARGIN) else now
 
 

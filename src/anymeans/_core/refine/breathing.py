@@ -1,5 +1,7 @@
 """Breathing (Fritzke 2020): add centres, let them settle, and merge as many clusters as were added."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..arrays import Array, joined, spans, to_host
@@ -9,6 +11,31 @@ from ..picking import costly_rows
 from .prices import gaps_between, ranking
 
 _PATIENT_ROUNDS = 3  # rounds of merging in which no cluster merges twice
+
+
+def deepest(k: int) -> int:
+    """The most centres that a breath should add to k."""
+    return max(k // 2, min(k, 6))
+
+
+def breath(
+    source: Source,
+    now: Descent,
+    depth: int,
+    settle: Callable[[Array], Descent],
+    rng: np.random.Generator,
+    *,
+    heat: int = 0,
+    split: bool = True,
+) -> Array:
+    """New starting centres, from `depth` more than `now` has, which `settle` runs a few iterations on.
+
+    `heat` adds chance to the choice of clusters to split and to merge.
+    """
+    k = now.centers.shape[0]
+    depth = min(depth, source.n - k)
+    added = twins(source, now, depth, 0.2 + 0.1 * heat, rng) if split else strays(source, now, depth, rng)
+    return merged(source, settle(source.home.xp.concat([now.centers, added])), k, 0.07 + 0.05 * heat, rng)
 
 
 def twins(source: Source, now: Descent, count: int, blur: float, rng: np.random.Generator) -> Array:

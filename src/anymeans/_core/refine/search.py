@@ -6,6 +6,7 @@ Effort is counted in assignments, which no kernel, backend or clock affects.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..arrays import Array, with_rows
 from ..contract import Source
 from ..lloyd import Descent, Step, descend
 from ..stopping import Stopping
-from .breathing import merged, strays, twins
+from .breathing import breath, deepest, strays
 from .polish import polished
 from .prices import MARGIN
 
@@ -55,7 +56,7 @@ class Search:
             self._slack = 0.7 * (1 - self._best.cost / before)
             yield self._best
 
-        depth = deepest = max(k // 2, min(k, 6))
+        depth = deepest(k)
         failures = last = 0
         for turn in count():
             if last and self._spent + last > self._budget:  # the next trial would cost about as much
@@ -71,7 +72,7 @@ class Search:
                 failures = 0
                 yield self._best
             else:
-                failures, depth = failures + 1, depth * 4 // 5 or deepest
+                failures, depth = failures + 1, depth * 4 // 5 or deepest(k)
             last = self._spent - spent
             if now.cost - self._best.cost > _WINDFALL * (now.cost - self._source.blank_cost):
                 self._spent, last = spent, 0
@@ -107,12 +108,9 @@ class Search:
         return better
 
     def _breath(self, now: Descent, depth: int, *, heat: int, split: bool) -> Array:
-        """New starting centres. `heat` adds chance to the choice of clusters to split and to merge."""
-        source, rng, depth = self._source, self._rng, min(depth, self._source.n - self._k)
-        added = twins(source, now, depth, 0.2 + 0.1 * heat, rng) if split else strays(source, now, depth, rng)
-        grown = self._descend(source.home.xp.concat([now.centers, added]), most=_SETTLE)
         self._spent += 2 * _SURVEY
-        return merged(source, grown, self._k, 0.07 + 0.05 * heat, rng)
+        settle = partial(self._descend, most=_SETTLE)
+        return breath(self._source, now, depth, settle, self._rng, heat=heat, split=split)
 
     def _try(self, start: Array, now: Descent, bar: float) -> Descent:
         """Descend from `start` as long as the cost may yet fall below `bar`, and polish it if it does."""
