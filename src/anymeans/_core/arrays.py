@@ -1,6 +1,6 @@
 """Where an array lives, and the few operations that the Array API leaves out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -117,6 +117,14 @@ def gathered(count: int, runs: Iterable[tuple[slice, Array]]) -> Array:
             whole = namespace(run).empty((count, *run.shape[1:]), dtype=run.dtype, device=compat.device(run))
         whole[span, ...] = run
     return whole
+
+
+def in_runs(table: Array, rows: Callable[[slice], Array]) -> Array:
+    """`rows(span)` for all the rows of a table, joined. NumPy's temporaries then stay in its cache."""
+    k, d = table.shape
+    if k * d <= 2**15 or not isinstance(table, np.ndarray):
+        return rows(slice(0, k))
+    return gathered(k, ((span, rows(span)) for span in spans(k, 2**15 // d or 1)))
 
 
 def spans(count: int, step: int) -> Iterator[slice]:

@@ -164,6 +164,12 @@ class Source(ABC):
     def rows(self, indices: np.ndarray) -> Array:
         """These rows in `home`, in float64, as the metric sees them."""
 
+    def used_part(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The columns outside which these `rows` are zero, and the rows' values there, on the host."""
+        rows = to_host(self.rows(indices))
+        columns = np.flatnonzero(rows.any(axis=0))
+        return columns, rows.take(columns, axis=1)
+
     @abstractmethod
     def subset(self, indices: np.ndarray, weights: np.ndarray | None = None) -> Source:
         """These rows as a source of their own, with their own weights unless others are given."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .arrays import Array, namespace, place_of
+from .arrays import Array, in_runs, namespace, place_of
 
 if TYPE_CHECKING:
     from .contract import Source, Tally
@@ -81,6 +81,9 @@ class Cosine(Metric):
         return (4 * epsilon) ** 2
 
     def project(self, centers: Array, dtype: Any) -> Array:
+        return in_runs(centers, lambda span: self._aimed(centers[span, :], dtype))
+
+    def _aimed(self, centers: Array, dtype: Any) -> Array:
         place = place_of(centers)
         xp = place.xp
         centers = self.view(centers)
@@ -90,7 +93,7 @@ class Cosine(Metric):
             centers = xp.where(
                 aimless & (place.arange(centers.shape[1]) == 0), xp.ones_like(centers), centers
             )
-        return xp.astype(centers, dtype)
+        return xp.astype(centers, dtype, copy=False)
 
     def centers(self, source: Source, tally: Tally, weights: Array) -> Array:
         return tally.sums  # only the direction counts

@@ -23,7 +23,7 @@ def weighted_candidates(source: Source, k: int, rng: np.random.Generator) -> tup
         return np.zeros(1, np.int64), np.ones(1)
     noise = source.metric.noise(float(source.home.xp.finfo(source.dtype).eps))
     for rounds in count():
-        tally = source.assign(source.metric.project(source.rows(rows), source.dtype))
+        tally = source.assign(source.metric.project(source.rows(rows), source.dtype), final=True)
         weights = to_host(tally.weights)
         # Of equal candidates, the first takes all the weight.
         rows, weights = rows[weights > 0], weights[weights > 0]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arrays import Array, to_host, with_rows
+from .arrays import Array, in_runs, namespace, to_host, with_rows
 from .contract import Kernel, Source, Tally
 from .picking import box_points, top_rows
 
@@ -11,35 +11,38 @@ def update(source: Source, centers: Array, tally: Tally) -> tuple[Array, float, 
     """The centres that follow the last assignment, their summed squared movement, and if any was refilled."""
     if quick := source.means(centers, tally):
         return *quick, False
-    xp = source.home.xp
-    moved, refilled = _moved(source, centers, tally)
-    movement = xp.astype(moved, xp.float64) - centers
-    return moved, float(xp.sum(xp.sum(movement * movement, axis=1))), refilled
-
-
-def _moved(source: Source, centers: Array, tally: Tally) -> tuple[Array, bool]:
     xp, metric = source.home.xp, source.metric
     if xp.all(tally.costs > 0 if not metric.unit else (tally.costs > 0) & (tally.weights > 0)):
-        return metric.project(metric.centers(source, tally, tally.weights), source.dtype), False
+        moved = metric.project(metric.centers(source, tally, tally.weights), source.dtype)
+        return moved, movement(moved, centers), False
 
     empty = np.flatnonzero(to_host(tally.weights) == 0)
-    picks = empty[:0]
-    if len(empty) and xp.any(tally.costs > 0):
-        picks = _founders(source, len(empty))
-    if len(picks):
-        rows = source.rows(picks)
-        if metric.additive:
-            tally = _without(source, tally, picks, rows)
+    picks = _founders(source, len(empty)) if len(empty) and xp.any(tally.costs > 0) else empty[:0]
+    empty, refilled = empty[: len(picks)], len(picks) > 0
+    if refilled and metric.additive:
+        tally = _refilled(source, tally, picks, empty)
+        if quick := source.means(centers, tally):
+            return *quick, True
 
     # At no cost a centre is exact already, and a rounded mean could only spoil it.
     stays = (tally.weights <= 0) | (tally.costs == 0)
     weights = xp.where(stays, xp.full_like(tally.weights, np.inf), tally.weights)
-    moved = xp.where(
-        stays[:, None], centers, metric.project(metric.centers(source, tally, weights), source.dtype)
-    )
-    if len(picks):
-        moved = with_rows(moved, empty[: len(picks)], metric.project(rows, source.dtype))
-    return moved, len(picks) > 0
+    moved = metric.project(metric.centers(source, tally, weights), source.dtype)
+    moved = xp.where(stays[:, None], centers, moved)
+    if refilled and not metric.additive:
+        moved = with_rows(moved, empty, metric.project(source.rows(picks), source.dtype))
+    return moved, movement(moved, centers), refilled
+
+
+def movement(after: Array, before: Array) -> float:
+    """The summed squared distance between two tables of centres."""
+    xp = namespace(after)
+
+    def squares(span: slice) -> Array:
+        steps = xp.astype(after[span, :], xp.float64, copy=False) - before[span, :]
+        return xp.sum(steps * steps, axis=1)
+
+    return float(xp.sum(in_runs(after, squares)))
 
 
 def _founders(source: Source, count: int) -> np.ndarray:
@@ -52,8 +55,10 @@ def _founders(source: Source, count: int) -> np.ndarray:
     point = box_points(source, 1, np.random.default_rng(0))
     unit = float(source.home.xp.max(source.home.xp.abs(point))) or 1.0
     picks = np.concatenate([picks, top_rows(source, count, _remoteness, point, unit, noise).rows])
-    firsts = np.unique(to_host(source.rows(picks)), axis=0, return_index=True)[1]
-    return picks[np.sort(firsts)[:count]]
+    firsts: dict[bytes, int] = {}
+    for pick, row in zip(picks.tolist(), to_host(source.rows(picks)), strict=True):
+        firsts.setdefault((row + 0.0).tobytes(), pick)
+    return np.array(list(firsts.values())[:count])
 
 
 def _remoteness(kernel: Kernel, point: Array, unit: float, noise: float) -> Array:
@@ -69,23 +74,20 @@ def _misfit(kernel: Kernel, noise: float) -> Array:
     return costs * xp.astype(costs > noise if pull is None else (costs > noise) & (pull > 0), costs.dtype)
 
 
-def _without(source: Source, tally: Tally, picks: np.ndarray, rows: Array) -> Tally:
-    """`tally` with the picked rows taken out of their clusters, as scikit-learn does."""
-    home = source.home
+def _refilled(source: Source, tally: Tally, picks: np.ndarray, empty: np.ndarray) -> Tally:
+    """`tally` with each picked row taken out of its cluster, as scikit-learn does, to found an empty one."""
     labels, pull = np.sum(source.map(label_and_pull, picks), axis=0)
-    before = to_host(tally.weights)
-    taken = np.bincount(labels.astype(np.int64), pull, len(before))
+    sums, weights, costs = tally.own_sums(), to_host(tally.weights), np.array(to_host(tally.costs))
+    taken = np.bincount(labels.astype(np.int64), pull, len(weights))
     # A cluster that would keep next to nothing keeps it all: the difference would be rounding noise.
-    donors = np.flatnonzero((taken > 0) & (taken < before * (1 - 1e-9)))
-    if not len(donors):
-        return tally
-    sums, host_rows = to_host(tally.sums)[donors], to_host(rows)
-    giving = np.isin(labels, donors)
-    np.subtract.at(sums, np.searchsorted(donors, labels[giving]), host_rows[giving] * pull[giving, None])
-    return tally._replace(
-        sums=with_rows(tally.sums, donors, home.put(sums)),
-        weights=with_rows(tally.weights, donors, home.put((before - taken)[donors])),
-    )
+    taken *= taken < weights * (1 - 1e-9)
+    for row, old, new, factor in zip(to_host(source.rows(picks)), labels, empty, pull, strict=True):
+        if taken[int(old)]:
+            sums[int(old)] -= row * factor
+        sums[new] = row
+    weights = weights - taken
+    weights[empty] = costs[empty] = 1
+    return Tally(*map(source.home.put, (sums, weights, costs)), tally.counts, tally.changed)
 
 
 def label_and_pull(kernel: Kernel, picks: np.ndarray) -> np.ndarray:

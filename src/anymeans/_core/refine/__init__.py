@@ -8,6 +8,7 @@ from ..arrays import Array
 from ..contract import Kernel, Source
 from ..lloyd import Descent, Record, Step, Watcher
 from ..stopping import Stopping
+from ..update import movement
 from .search import Search
 
 
@@ -34,7 +35,7 @@ def refine(
     search = Search(source, descent, stopping, rng)
     for found in chain(search.climb(), search.roam() if thorough else ()):
         source.assign(found.centers)
-        shift = float(xp.sum((xp.astype(found.centers, xp.float64) - best.centers) ** 2))
+        shift = movement(found.centers, best.centers)
         changed = sum(source.map(_count_changed, best.centers))
         record = Record(len(best.history) + 1, "refine", found.cost, shift, changed)
         stopped = watch is not None and watch(Step(*record, found.centers, source))

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import Array, joined, spans, to_host
+from ..arrays import Array, in_runs, joined, spans, to_host
 from ..contract import Source
 from ..lloyd import Descent
 from ..picking import costly_rows
-from .prices import gaps_between, ranking
+from .prices import coordinates, gaps_between, ranking
 
 _PATIENT_ROUNDS = 3  # rounds of merging in which no cluster merges twice
 
@@ -35,7 +35,10 @@ def breath(
     k = now.centers.shape[0]
     depth = min(depth, source.n - k)
     added = twins(source, now, depth, 0.2 + 0.1 * heat, rng) if split else strays(source, now, depth, rng)
-    return merged(source, settle(source.home.xp.concat([now.centers, added])), k, 0.07 + 0.05 * heat, rng)
+    added = source.home.xp.concat([now.centers, added])
+    grown = settle(added)
+    del added  # on wide data it is large
+    return merged(source, grown, k, 0.07 + 0.05 * heat, rng)
 
 
 def twins(source: Source, now: Descent, count: int, blur: float, rng: np.random.Generator) -> Array:
@@ -47,10 +50,18 @@ def twins(source: Source, now: Descent, count: int, blur: float, rng: np.random.
     scores = costs[held] / np.sqrt(weights[held]) * rng.lognormal(0, blur, len(held))
     chosen = held[np.argsort(-scores)[:count]]
     spread = np.sqrt(source.metric.variance(costs[chosen] / weights[chosen], source.d))
-    offsets = 0.1 * spread[:, None] * rng.standard_normal((len(chosen), source.d))
-    beside = xp.astype(xp.take(now.centers, home.put(chosen), axis=0), xp.float64) + home.put(offsets)
-    top = float(xp.finfo(source.dtype).max)
-    return source.metric.project(xp.clip(beside, -top, top), source.dtype)
+    # An offset's square grows with the columns and its product with a row does not: a far twin wins no row.
+    spread *= min(0.1, 1.2 / source.d**0.5)
+    # Wide twins share their directions, which are slow to draw.
+    directions = rng.standard_normal((min(len(chosen), 2**15 // source.d or 1), source.d))
+    parents, top = xp.take(now.centers, home.put(chosen), axis=0), float(xp.finfo(source.dtype).max)
+
+    def beside(span: slice) -> Array:
+        offsets = spread[span, None] * directions.take(range(span.start, span.stop), axis=0, mode="wrap")
+        points = xp.astype(parents[span, :], xp.float64, copy=False) + home.put(offsets)
+        return source.metric.project(xp.clip(points, -top, top), source.dtype)
+
+    return in_runs(parents, beside)
 
 
 def strays(source: Source, now: Descent, count: int, rng: np.random.Generator) -> Array:
@@ -64,16 +75,20 @@ def merged(source: Source, grown: Descent, k: int, blur: float, rng: np.random.G
     """k centres from more, by merging the pairs of clusters that are cheapest to merge (Ward 1963)."""
     metric, weights = source.metric, to_host(grown.tally.weights)
     masses = weights / weights.max() + 1e-30
-    points = np.array(to_host(grown.centers), np.float64)
     if metric.additive:
-        np.divide(to_host(grown.tally.sums), weights[:, None], out=points, where=weights[:, None] > 0)
+        points, idle = grown.tally.own_sums(), weights == 0
+        points /= (weights + idle)[:, None]
+        points[idle] = to_host(grown.centers)[idle]
+    else:
+        points = np.array(to_host(grown.centers), np.float64)
+    spots = coordinates(points, points[masses.argmax()])
     biases = rng.lognormal(0, blur, len(masses))
     index = np.arange(len(masses))
     owners, spare, rounds = index.copy(), len(masses) - k, 0
 
     while spare:
         names, rounds = np.flatnonzero(owners == index), rounds + 1
-        partners, prices = _partners(source, points[names], masses[names], biases[names])
+        partners, prices = _partners(source, spots[names], masses[names], biases[names])
         busy: set[int] = set()
         # A pair may show twice, so only the first `spare` are surely due. The next must not cost much more.
         order = ranking(prices)[: 2 * spare]
@@ -84,7 +99,8 @@ def merged(source: Source, grown: Descent, k: int, blur: float, rng: np.random.G
             if spare and kept != lost and (rounds > _PATIENT_ROUNDS or busy.isdisjoint((kept, lost))):
                 busy.update((kept, lost))
                 masses[kept] += masses[lost]
-                points[kept] += (points[lost] - points[kept]) * (masses[lost] / masses[kept])
+                for table in (points, spots):
+                    table[kept] += (table[lost] - table[kept]) * (masses[lost] / masses[kept])
                 owners[owners == lost] = kept
                 spare -= 1
 

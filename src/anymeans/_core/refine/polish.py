@@ -8,9 +8,10 @@ import numpy as np
 from ..arrays import Array, to_host
 from ..contract import Kernel, Source
 from ..lloyd import Descent
+from ..metrics import Metric
 from ..picking import top_rows
 from ..update import label_and_pull
-from .prices import MARGIN, gaps_between, joining, masses, ranking
+from .prices import MARGIN, coordinates, gaps_between, joining, masses, mean_lengths, ranking
 
 _ROUNDS = 8
 
@@ -18,7 +19,7 @@ _ROUNDS = 8
 def polished(source: Source, now: Descent) -> Array | None:
     """The centres after moving the rows that gain by it, or None if no row does."""
     metric, k = source.metric, now.centers.shape[0]
-    sums, weights = np.array(to_host(now.tally.sums)), np.array(to_host(now.tally.weights))
+    sums, weights = now.tally.own_sums(), np.array(to_host(now.tally.weights))
     if not weights.all():
         return None
     source.assign(now.centers)
@@ -27,27 +28,44 @@ def polished(source: Source, now: Descent) -> Array | None:
     picks = top_rows(source, count, _restlessness, masses(metric, sums, weights))
     if not (len(picks.rows) and picks.scores[0] > 0.5):
         return None
-    rows, each = to_host(source.rows(picks.rows)), np.arange(len(picks.rows))
-    # Only the columns that these rows use can change. In sparse data, one more stands for all the rest.
-    whole, used = sums, np.flatnonzero(rows.any(axis=0))
-    if 2 * len(used) < source.d:
-        rows, sums = (np.pad(table[:, used], ((0, 0), (0, 1))) for table in (rows, whole))
-        means = whole / weights[:, None]
-        means[:, used] = 0
-        sums[:, -1] = weights * np.sqrt(np.einsum("ij,ij->i", means, means))
+    used, rows = source.used_part(picks.rows)
     labels, pull = np.sum(source.map(label_and_pull, picks.rows), axis=0)
-    labels, origin, moved = labels.astype(np.int64), rows[0], False
-    centred, pulls = rows - origin, rows * pull[:, None]
+    # Only the columns that these rows use can change. One more stands for all the rest.
+    points, others = np.zeros((len(rows) + k, len(used) + 1)), np.ones(source.d)
+    points[: len(rows), :-1], others[used] = rows, 0
+    np.divide(sums.take(used, axis=1), weights[:, None], out=points[len(rows) :, :-1])
+    points[len(rows) :, -1] = mean_lengths(sums, weights, others)
+    points = coordinates(points, points[0] * (not metric.unit))
+    moves = _moves(metric, points, weights.copy(), labels.astype(np.int64), pull, MARGIN * now.cost)
+    for i, old, new in moves:
+        for j, factor in ((old, -pull[i]), (new, pull[i])):
+            sums[j][used] += rows[i] * factor
+            weights[j] += factor
+    sums /= weights[:, None]
+    return metric.project(source.home.put(sums), source.dtype) if moves else None
 
+
+def _moves(
+    metric: Metric,
+    points: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    pull: np.ndarray,
+    worth: float,
+) -> list[tuple[int, int, int]]:
+    """Each row that gains more than `worth`, with its old and new cluster. `points` are rows, then means."""
+    each, moves = np.arange(len(labels)), []
+    rows, sums = points[each], points[len(each) :] * weights[:, None]
+    centred, pulls = rows - rows[0], rows * pull[:, None]
     for _ in range(_ROUNDS):
         mass = masses(metric, sums, weights)
-        gaps = gaps_between(centred, metric.view(sums / weights[:, None]) - origin)
+        gaps = gaps_between(centred, metric.view(sums / weights[:, None]) - rows[0])
         saved = joining(metric, -pull / mass[labels], gaps[each, labels])
         prices = joining(metric, pull[:, None] / mass, gaps)
         prices[each, labels] = np.inf
         least = prices.min(axis=1)
         gains = (saved - least) * pull
-        movers = np.flatnonzero((gains > MARGIN * now.cost) & (pull < weights[labels] * (1 - MARGIN)))
+        movers = np.flatnonzero((gains > worth) & (pull < weights[labels] * (1 - MARGIN)))
         if not len(movers):
             break
         targets = (prices <= least[:, None] * (1 + MARGIN)).argmax(axis=1)
@@ -61,11 +79,9 @@ def polished(source: Source, now: Descent) -> Array | None:
                 sums[new] += pulls[i]
                 weights[old] -= pull[i]
                 weights[new] += pull[i]
-                labels[i], moved = new, True
-    if sums is not whole:
-        whole[:, used] = sums[:, :-1]
-    whole /= weights[:, None]
-    return metric.project(source.home.put(whole), source.dtype) if moved else None
+                labels[i] = new
+                moves.append((i, old, new))
+    return moves
 
 
 def _restlessness(kernel: Kernel, mass: np.ndarray) -> Array:

@@ -73,6 +73,7 @@ class Search:
                 yield self._best
             else:
                 failures, depth = failures + 1, depth * 4 // 5 or deepest(k)
+            del start  # on wide data it is large
             last = self._spent - spent
             if now.cost - self._best.cost > _WINDFALL * (now.cost - self._source.blank_cost):
                 self._spent, last = spent, 0
