@@ -1,6 +1,6 @@
 """What moves cost, and comparisons of those costs that rounding cannot sway."""
 
-from collections.abc import Iterator
+import math
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ..metrics import Metric
 
 # Costs this close, relatively, are equal, so that rounding cannot decide between them.
 MARGIN = 1e-9
-_LONE_DOT, _LONE_PRODUCT = 2**13, 2**18  # multiplications that OpenBLAS leaves to one thread
+_LONE_DOT, _LONE_PRODUCT = 2**13, 200_000  # multiplications that OpenBLAS leaves to one thread
 
 
 def masses(metric: Metric, sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -43,8 +43,7 @@ def joining(metric: Metric, share: Array, gap: Array) -> Array:
 def gaps_between(a: Array, b: Array) -> Array:
     """Squared distances from each of `a` to each of `b`. Both should be centred: it uses a product."""
     xp = namespace(a)
-    parts = ((a[:, run], b[:, run]) for run in _runs(a, b))
-    return xp.abs(sum(xp.vecdot(x, x)[:, None] + (xp.vecdot(y, y) - 2 * (x @ y.T)) for x, y in parts))
+    return xp.abs(xp.sum(a * a, axis=1)[:, None] + (xp.sum(b * b, axis=1) - 2 * _products(a, b)))
 
 
 def coordinates(points: np.ndarray, origin: np.ndarray) -> np.ndarray:
@@ -52,18 +51,33 @@ def coordinates(points: np.ndarray, origin: np.ndarray) -> np.ndarray:
     count, d = points.shape
     if d < max(256, 4 * count):
         return points - origin
-    products = np.eye(count) * 1e-290
-    for run in _runs(points, points, 2**18 // count + 1):
+    table = np.eye(count) * 1e-290
+    for run in spans(d, max(256, 2**16 // count)):
         part = points[:, run] - origin[run]
-        products += part @ part.T
+        table += _products(part, part, lower=True)
     # Points that depend on one another are moved a little apart, by far less than `ranking` can see.
-    return np.linalg.cholesky(products + np.diag(products.diagonal() * count * 2.0**-44))
+    table += np.diag(table.diagonal() * count * 2.0**-44)
+    for j in range(count):  # Cholesky's factor, for which LAPACK would wake its threads
+        table[j:, j] -= table[j:, :j] @ table[j, :j]
+        table[j:, j] /= math.sqrt(table[j, j])
+    return np.tril(table)
 
 
-def _runs(a: Array, b: Array, most: int | None = None) -> Iterator[slice]:
-    """Runs of columns for a product. A larger one wakes BLAS's threads, which spin on beside the kernel's."""
-    step = min(_LONE_DOT, _LONE_PRODUCT // (a.shape[0] * b.shape[0]))
-    return spans(a.shape[1], step if isinstance(a, np.ndarray) and step >= 32 else most or a.shape[1])
+def _products(a: Array, b: Array, *, lower: bool = False) -> Array:
+    """`a @ b.T`, or at least its `lower` triangle.
+
+    Unless that is long work, it is done in pieces too small to wake BLAS's threads, which would spin on beside
+    the kernel's.
+    """
+    (m, d), n = a.shape, b.shape[0]
+    if not isinstance(a, np.ndarray) or max(m, n) > 512:
+        return a @ b.T
+    out, side = np.zeros((m, n)), max(48, math.isqrt(_LONE_PRODUCT // d))
+    for run in spans(d, min(_LONE_DOT, _LONE_PRODUCT // (min(m, side) * min(n, side)))):
+        for i in spans(m, side):
+            for j in spans(i.stop if lower else n, side):
+                out[i, j] += a[i, run] @ b[j, run].T
+    return out
 
 
 def ranking(values: np.ndarray) -> np.ndarray:
