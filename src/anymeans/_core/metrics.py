@@ -41,9 +41,9 @@ class Metric:
         """The cost below which a row is on its centre, given the centres' precision."""
         return 0.0
 
-    def project(self, centers: Array, dtype: Any) -> Array:
+    def project(self, centers: Array, dtype: Any, *, copy: bool = True) -> Array:
         """float64 points as valid centres of type `dtype`."""
-        return namespace(centers).astype(centers, dtype)
+        return namespace(centers).astype(centers, dtype, copy=copy)
 
     def centers(self, source: Source, tally: Tally, weights: Array) -> Array:
         """The best centre for each cluster, in float64. `weights` has no zeros."""
@@ -80,7 +80,7 @@ class Cosine(Metric):
     def noise(self, epsilon: float) -> float:
         return (4 * epsilon) ** 2
 
-    def project(self, centers: Array, dtype: Any) -> Array:
+    def project(self, centers: Array, dtype: Any, *, copy: bool = True) -> Array:
         return in_runs(centers, lambda span: self._aimed(centers[span, :], dtype))
 
     def _aimed(self, centers: Array, dtype: Any) -> Array:

@@ -4,13 +4,14 @@ from itertools import count
 
 import numpy as np
 
-from .arrays import to_host
+from .arrays import Array, to_host
 from .contract import Source
 from .picking import costly_rows, random_rows
 
 _ROUNDS = 4
 # Reading the rows costs about as much as comparing them with this many candidates.
 _FEWEST_DRAWS = 32
+_LARGE = 2**21  # values in a table of candidates
 
 
 def weighted_candidates(source: Source, k: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -23,14 +24,20 @@ def weighted_candidates(source: Source, k: int, rng: np.random.Generator) -> tup
         return np.zeros(1, np.int64), np.ones(1)
     noise = source.metric.noise(float(source.home.xp.finfo(source.dtype).eps))
     for rounds in count():
-        tally = source.assign(source.metric.project(source.rows(rows), source.dtype), final=True)
+        tally = source.assign(_as_centers(source, rows), final=True)
         weights = to_host(tally.weights)
         # Of equal candidates, the first takes all the weight.
         rows, weights = rows[weights > 0], weights[weights > 0]
-        if rounds >= _ROUNDS and len(rows) >= k:
-            break
-        drawn = costly_rows(source, max(k, _FEWEST_DRAWS), float(to_host(tally.costs).sum()), rng, noise)
+        drawn = rows[:0]
+        if rounds < _ROUNDS or len(rows) < k:
+            drawn = costly_rows(source, max(k, _FEWEST_DRAWS), tally.cost, rng, noise)
+        if len(rows) * source.d > _LARGE:  # make the source let go of them, before more are made
+            source.assign(_as_centers(source, rows[:1]), final=True)
         if not len(np.setdiff1d(drawn, rows)):
             break
         rows = np.union1d(rows, drawn)
     return rows, weights
+
+
+def _as_centers(source: Source, rows: np.ndarray) -> Array:
+    return source.metric.project(source.rows(rows), source.dtype, copy=False)

@@ -1,6 +1,8 @@
 """Improving a converged descent: `search` chooses among the moves in `breathing` and `polish`."""
 
+from collections.abc import Callable
 from itertools import chain
+from operator import methodcaller
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from ..lloyd import Descent, Record, Step, Watcher
 from ..stopping import Stopping
 from ..update import movement
 from .search import Search
+
+_FEW_LABELS = 2**20  # are better kept than found again
 
 
 def refine(
@@ -33,10 +37,11 @@ def refine(
     if not 1 < best.centers.shape[0] < source.n or best.cost <= least or not xp.all(weights > 0):
         return best
     search = Search(source, descent, stopping, rng)
+    count_changed = _counter(source, best.centers)
     for found in chain(search.climb(), search.roam() if thorough else ()):
         source.assign(found.centers)
         shift = movement(found.centers, best.centers)
-        changed = sum(source.map(_count_changed, best.centers))
+        changed, count_changed = count_changed(), _counter(source, found.centers)
         record = Record(len(best.history) + 1, "refine", found.cost, shift, changed)
         stopped = watch is not None and watch(Step(*record, found.centers, source))
         best = found._replace(history=(*best.history, record), stopped=stopped)
@@ -45,5 +50,15 @@ def refine(
     return best
 
 
-def _count_changed(kernel: Kernel, before: Array) -> int:
-    return int(kernel.block.place.xp.count_nonzero(kernel.labels() != kernel.predict(before)))
+def _counter(source: Source, centers: Array) -> Callable[[], int]:
+    """A function that counts the rows whose label is not the one that they have under `centers`."""
+    if source.distant or source.n > _FEW_LABELS:
+        return lambda: sum(source.map(_count_changed, centers))
+    source.assign(centers)
+    (labels,) = source.map(methodcaller("labels"))
+    return lambda: sum(source.map(_count_changed, None, labels))
+
+
+def _count_changed(kernel: Kernel, centers: Array, labels: Array | None = None) -> int:
+    before = kernel.predict(centers) if labels is None else labels
+    return int(kernel.block.place.xp.count_nonzero(kernel.labels() != before))

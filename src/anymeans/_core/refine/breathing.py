@@ -107,7 +107,7 @@ def merged(source: Source, grown: Descent, k: int, blur: float, rng: np.random.G
     # Survivors keep their labels, and newcomers take the vacant ones.
     alive = owners == index
     points[:k][~alive[:k]] = points[k:][alive[k:]]
-    return metric.project(source.home.put(points[:k]), source.dtype)
+    return metric.project(source.home.put(points[:k]), source.dtype, copy=False)
 
 
 def _partners(

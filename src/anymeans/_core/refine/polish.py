@@ -42,7 +42,7 @@ def polished(source: Source, now: Descent) -> Array | None:
             sums[j][used] += rows[i] * factor
             weights[j] += factor
     sums /= weights[:, None]
-    return metric.project(source.home.put(sums), source.dtype) if moves else None
+    return metric.project(source.home.put(sums), source.dtype, copy=False) if moves else None
 
 
 def _moves(

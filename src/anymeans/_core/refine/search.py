@@ -101,6 +101,7 @@ class Search:
             if self._keep(trial):
                 failures = 0
                 yield trial
+            del start, trial
 
     def _keep(self, trial: Descent) -> bool:
         better = trial.converged and trial.cost < self._best.cost * (1 - MARGIN)

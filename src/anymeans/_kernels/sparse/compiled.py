@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from .tables import SHIFTS, WEIGHTS, Matrix, Panel, Scratch, Step, Table
 _MOST = 2**16  # centres that the filter has room for
 _TASK = 2**19  # cycles
 _BETWEEN_SIGNALS = 2**25  # stored values
+_SERIALS = count(1)
 
 
 def _scratch(d: int) -> Scratch:
@@ -57,18 +59,20 @@ class CompiledRows(Rows):
 
     def _forget(self) -> None:
         rows, self._centers = self._matrix, Table()
-        self._work = Work(rows=rows, centers=self._centers, error=rounding(self.d), unit=self.unit)
+        self._work = Work(
+            rows=rows, centers=self._centers, serial=next(_SERIALS), error=rounding(self.d), unit=self.unit
+        )
         self._step = Step(rows=rows, centers=self._centers, sums=Table(), out=Table(), unit=self.unit)
         self._filter, self._wide = (Panel(centers=self._centers, narrow=narrow) for narrow in (True, False))
         self._latest: np.ndarray | None = None  # the means from the last sweep, if that was of a step
         self._labels: np.ndarray | None = None  # those of that step, padded, if the rows have slack for them
 
-    def _run(self, entry: Entry, count: int, cycles: float, step: int = 0) -> None:
-        """Run a loop over `count` rows, at about `cycles` for each stored value."""
+    def _run(self, entry: Entry, size: int, cycles: float, step: int = 0) -> None:
+        """Run a loop over `size` rows, at about `cycles` for each stored value."""
         job, each = self._work, self._length * cycles + 40
-        job.count = count
-        job.step = step = step or min(MOST_ROWS, int(_TASK / each) + 16, count // 16 + 16) & -16
-        self._team.run(entry, job, -(-count // step), count * each)
+        job.count = size
+        job.step = step = step or min(MOST_ROWS, int(_TASK / each) + 16, size // 16 + 16) & -16
+        self._team.run(entry, job, -(-size // step), size * each)
 
     def _job(self, centers: Centers) -> Work:
         self._centers.hold(centers.values)
@@ -85,7 +89,7 @@ class CompiledRows(Rows):
             panel.lines = room((d + LANES) * width * (4 if panel.narrow else 8), panel.lines)
             panel.strip = max(256, min(2**14 // width, d // 4)) & -LANES
         self._team.run(tables.pack, panel, -(-d // panel.strip), 2 * d * width)
-        panel.number, job.panel, job.serial = self.spares.count * latest, panel, job.serial + 1
+        panel.number, job.panel, job.serial = self.spares.count * latest, panel, next(_SERIALS)
         job.warmth = len(panel.lines) if len(panel.lines) < min(2**22, 16 * len(self.values)) else 0
 
     def gaps(self, index: np.ndarray, centers: Centers) -> Iterator[tuple[slice, np.ndarray]]:
@@ -133,7 +137,9 @@ class CompiledRows(Rows):
         if filtered:
             if job.losses is None or len(job.losses) != k:
                 job.losses, job.terms = np.empty(k, np.float32), np.full(width, np.inf, np.float32)
-            self._pack(self._filter, centers, width, gain)
+            if centers.packed != job.serial:
+                self._pack(self._filter, centers, width, gain)
+                centers.packed = job.serial
             prepare.call(job.address)
         self._run(self._loops.sift, self.n, 1 + width / 16 if filtered else 3 * k)
         return job.labels[: self.n]
@@ -141,21 +147,17 @@ class CompiledRows(Rows):
     def step(self, book: Book, labels: np.ndarray, moved: np.ndarray | None, centers: Any) -> Sweep:
         job, k, limbs = self._step, book.k, book.limbs
         moves, averages = 0 if moved is None else len(moved), centers is not None and self.lasting
-        rests, follows = (
-            averages and centers is self._latest and moved is not None,
-            moved is not None and limbs is not None,
-        )
-        sweep = self._aim(k, centers, averages, rests)
-        job.pull, job.pivots, job.labels, job.follows = book.pull, book.pivots, labels, follows
-        job.order, job.given = np.empty(2 * moves if follows else self.n, np.int64), False
+        sweep = self._aim(k, centers, averages, averages and centers is self._latest and moved is not None)
+        job.pull, job.pivots, job.labels, job.given = book.pull, book.pivots, labels, False
+        job.follows = moved is not None and limbs is not None
+        job.order = np.empty(2 * moves if job.follows else self.n, np.int64)
         job.replace(before=book.labels, moved=moved)
         values = tables.enrol.call(job.address, self.n, moves) * self._length
         if limbs is None and values > _BETWEEN_SIGNALS and self.has_room_for_limbs(k):
             limbs = np.empty((k, self.d + LANES, 2))  # to carry the sums from run to run
         job.replace(limbs=limbs)
-        job.pitch, job.runs = (
-            (0, 1) if limbs is None else (limbs.size // k, int(values / _BETWEEN_SIGNALS) + 1)
-        )
+        job.pitch = 0 if limbs is None else limbs.size // k
+        job.runs = 1 if limbs is None else int(values / _BETWEEN_SIGNALS) + 1
         for run in range(job.runs):
             job.run = run
             self._team.run(self._loops.step, job, k, (3 * values + 2 * k * self.d) / job.runs)

@@ -1,6 +1,5 @@
 """The sparse kernel's face. See `Kernel` for what each method promises."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from ..._core.block import Block
 from ..._core.contract import Brackets, Counts, Seeder, Tally
 from .gaps import Gaps
 from .ledger import Ledger
-from .rows import Centers, Rows, Sweep
+from .rows import Centers, Rows
 from .seeder import SparseSeeder
 
 _NO_MEDIANS = 'metric="manhattan" needs dense rows. Pass X.toarray(), or use "euclidean" or "cosine".'
@@ -35,45 +34,25 @@ class SparseKernel:
         self._gaps = Gaps(block, rows)
         self._ledger = Ledger(block, rows, self._gaps)
         self._centers: Centers
-        self._swept: tuple[Tally, Sweep] | None = None
-        self._offered: Centers | None = None  # the means of that sweep
+        longest = rows.longest
+        self._sound = longest * min(block.heaviest, 1) > 1e-260 and longest < block.ceiling**2
 
     def _see(self, centers: Array) -> Centers:
         self._check()
-        return self._offered if self._offered and self._offered.values is centers else self._gaps.see(centers)
+        offered = self._ledger.offered
+        return offered if offered and offered.values is centers else self._gaps.see(centers)
 
     def _check(self) -> None:
-        block, longest = self.block, self._rows.longest
-        if not (longest * min(block.heaviest, 1) > 1e-260 and longest < block.ceiling**2):
-            _ = block.peak  # the norms do not vouch for the values
+        if not self._sound:  # the norms do not vouch for the values
+            _ = self.block.peak
 
     def assign(self, centers: Array) -> Tally:
         self._centers = seen = self._see(centers)
-        exact = self._swept[0].costs == 0 if self._swept and seen is self._offered else None
-        self._swept = self._offered = None
         self._labels = self._gaps.nearest(seen, tracked=self._rows.lasting)
-        tally, sweep = self._ledger.tally(self._labels, seen, exact)
-        self._swept = sweep and (tally, sweep)
-        return tally
+        return self._ledger.tally(self._labels, seen)
 
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
-        """See `Source.means`. The pass that sums the clusters has usually found them already."""
-        if np.count_nonzero(tally.weights) < len(centers):
-            self._swept = None
-            return None
-        if self._swept and self._swept[0][0] is tally[0] and centers is self._centers.values:
-            sweep = self._swept[1]
-        else:
-            centers, sums = (np.require(table, requirements=["C", "A"]) for table in (centers, tally.sums))
-            sweep, self._swept = self._rows.sweep(sums, centers, tally.weights), None
-        if not all(1e-100 < over < 1e100 for over in sweep.over.tolist()):
-            return None
-        for j in (tally.costs == 0).nonzero()[0]:
-            if sweep.shifts[j]:
-                sweep.table[j], sweep.shifts[j] = centers[j], 0
-                sweep.squares[j] = self._rows.squares(centers[j : j + 1])[0]
-        self._offered = Centers(sweep.table, sweep.squares, self.block.metric.unit)
-        return sweep.table, math.fsum(sweep.shifts.tolist())
+        return self._ledger.means(centers, tally)
 
     def labels(self) -> Array:
         return self._labels.copy()
@@ -111,7 +90,7 @@ class SparseKernel:
         return Tally(None, weights, costs, counts, block.n)
 
     def cost(self, centers: Array) -> float:
-        return float(self.conclude(centers).costs.sum())
+        return self.conclude(centers).cost
 
     def distances(self, centers: Array, dtype: Any) -> Array:
         block = self.block
@@ -128,7 +107,6 @@ class SparseKernel:
 
     def _forget(self) -> None:
         self._ledger = Ledger(self.block, self._rows, self._gaps)
-        self._swept = self._offered = None
 
     def close(self) -> None:
         self._forget()

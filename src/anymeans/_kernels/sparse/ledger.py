@@ -1,4 +1,4 @@
-"""Tallies from labels."""
+"""Tallies from labels, and means from tallies."""
 
 import math
 from collections.abc import Callable
@@ -47,6 +47,8 @@ class Ledger:
         self._block, self._rows, self._gaps = block, rows, gaps
         self._pull = np.ones(block.n) if block.pull is None else block.pull
         self._book = Book(0, self._pull, np.zeros(2))
+        self._last: tuple[Tally, Centers, Sweep] | None = None
+        self.offered: Centers | None = None  # the latest means
 
     def _open(self, k: int, memory: np.ndarray | None = None) -> Book:
         rows, book = self._rows, Book(k, self._pull, np.zeros(2))
@@ -62,20 +64,17 @@ class Ledger:
         return book
 
     def _sums(self, labels: np.ndarray, k: int) -> np.ndarray:
+        self._last = self.offered = None  # so that the sums can take the means' place
         current = self._book.labels is labels
         book, moved = (self._book, np.arange(0)) if current else (self._open(k), None)
         sums = self._rows.step(book, labels, moved, None).table
         self._rows.spares.release()  # whoever reads the sums is about to need room
         return sums
 
-    def tally(
-        self, labels: np.ndarray, centers: Centers, exact: np.ndarray | None
-    ) -> tuple[Tally, Sweep | None]:
-        """The tally and, if more assignments are to follow, the sweep that has the clusters' means.
-
-        `exact` marks the clusters that cost nothing last time, if they have kept their centres.
-        """
+    def tally(self, labels: np.ndarray, centers: Centers) -> Tally:
         block, k = self._block, centers.k
+        earlier = self._last[0].costs if self._last and centers is self.offered else None
+        self._last = self.offered = None
         if self._book.k != k:
             self._book = self._open(k, self._book.limbs)
         book = self._book
@@ -86,16 +85,43 @@ class Ledger:
         gaps = sweep.held + weights * centers.norms - 2 * sweep.cross / centers.lengths
         unsure = gaps <= _CANCELLED * sweep.held
         if np.count_nonzero(unsure):
-            if exact is not None and moved is not None:
+            if earlier is not None and moved is not None:
+                exact = earlier == 0  # these kept their centres, so only a newcomer can cost anything
                 exact[labels[moved]] = False
                 gaps[exact], unsure[exact] = 0, False
-            index = np.flatnonzero(unsure[labels])
-            own = labels[index]
-            gaps[unsure] = np.bincount(own, self._gaps.to(index, own, centers) * self._pull[index], k)[unsure]
+            self._recount(gaps, unsure, labels, centers)
         costs = gaps * block.metric.cost_factor
         if block.blank is not None:
             costs[0] += block.blank.sum() if block.weights is None else block.weights[block.blank].sum()
         rest = weights, costs, sweep.counts, block.n if moved is None else len(moved)
         if not self._rows.lasting:
-            return Tally(sweep.table, *rest), None
-        return LazyTally(_Later(lambda: self._sums(labels, k)), *rest), sweep
+            return Tally(sweep.table, *rest)
+        self._last = LazyTally(_Later(lambda: self._sums(labels, k)), *rest), centers, sweep
+        return self._last[0]
+
+    def _recount(self, gaps: np.ndarray, unsure: np.ndarray, labels: np.ndarray, centers: Centers) -> None:
+        if np.count_nonzero(unsure):
+            index = np.flatnonzero(unsure.take(labels))
+            own = labels[index]
+            terms = self._gaps.to(index, own, centers) * self._pull[index]
+            gaps[unsure] = np.bincount(own, terms, centers.k)[unsure]
+
+    def means(self, centers: np.ndarray, tally: Tally) -> tuple[np.ndarray, float] | None:
+        """See `Source.means`. The pass that sums the clusters has usually found them already."""
+        if 0 in tally.weights.tolist():
+            self._last = None
+            return None
+        if self._last and self._last[0][0] is tally[0] and centers is self._last[1].values:
+            sweep = self._last[2]
+        else:
+            self._last = None
+            centers, sums = (np.require(table, requirements=["C", "A"]) for table in (centers, tally.sums))
+            sweep = self._rows.sweep(sums, centers, tally.weights)
+        if not all(1e-100 < over < 1e100 for over in sweep.over.tolist()):
+            return None
+        for j, cost in enumerate(tally.costs.tolist()):
+            if cost == 0 and sweep.shifts[j]:
+                sweep.table[j], sweep.shifts[j] = centers[j], 0
+                sweep.squares[j] = self._rows.squares(centers[j : j + 1])[0]
+        self.offered = Centers(sweep.table, sweep.squares, self._rows.unit)
+        return sweep.table, math.fsum(sweep.shifts.tolist())

@@ -48,9 +48,10 @@ class Centers:
     """A (k, d) table in float32 or float64. Centre j is seen as its values over `lengths[j]`."""
 
     def __init__(self, values: np.ndarray, squares: np.ndarray, unit: bool) -> None:
-        self.values, self.squares, self.k = values, squares, len(values)
+        self.values, self.k = values, len(values)
         self.lengths = np.sqrt(squares + (squares == 0)) if unit else np.ones(self.k)
         self.norms = np.sign(squares) if unit else squares  # squared, as seen
+        self.packed = 0  # see `Work.serial`
 
 
 @dataclass

@@ -12,7 +12,7 @@ import numpy as np
 def room(size: int, old: np.ndarray | None = None) -> np.ndarray:
     """`size` bytes from the start of a cache line, in the memory of an earlier result if they fit."""
     memory: Any = None if old is None else old.base
-    if memory is None or len(memory) < size + 64:
+    if memory is None or not size + 64 <= len(memory) <= 2 * size + 64:
         memory = np.empty(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size]
