@@ -46,7 +46,7 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         return check_random_state(None) if self.random_state is None else self.random_state
 
     def _keep_columns(self, X: Any, n_features: int) -> None:
-        if type(X) is np.ndarray:
+        if type(X) is np.ndarray or hasattr(type(X), "tocsr"):
             self.__dict__.pop("feature_names_in_", None)
         else:
             validate_data(self, _header(X), skip_check_array=True)
