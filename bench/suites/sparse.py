@@ -2,7 +2,7 @@
 
 Most tables give the best of repeated calls, once compiled code is loaded. The last has what a script pays for
 its only fit: the import and the first call, with compiled code in the cache. scikit-learn has no cosine, so
-that row is set against its Euclidean fit, which may take another number of iterations.
+ours is set against its Euclidean fit, and both stop when the first of them converges.
 """
 
 import tempfile
@@ -39,10 +39,13 @@ def _measure(make, X, **options):
     return row | {"iterations": model.n_iter_, "kernel": getattr(model, "kernel_", None)}
 
 
-def same_work(text, k, library):
+def same_work(text, k, library, cosine=False):
     X = text.load()
     init = X[np.random.default_rng(0).choice(X.shape[0], k, replace=False)].toarray()
-    return _measure(_maker(library, X, k), X, init=init, n_init=1, max_iter=ITERATIONS, tol=0)
+    options = {"init": init, "n_init": 1, "max_iter": ITERATIONS, "tol": 0}
+    for peer in ("scikit-learn", "anymeans cosine") * cosine:
+        options["max_iter"] = _maker(peer, X, k)(**options).fit(X).n_iter_
+    return _measure(_maker(library, X, k), X, **options)
 
 
 def seeded(text, k, library):
@@ -85,9 +88,10 @@ def run(options):
     cases = texts(options)
     if options.slow:
         cases += [replace(text, times=50) for text in cases]
-    every = (20,) if options.quick else (2, 8, 20, 100)
+    every = (20,) if options.quick else (2, 5, 8, 20, 100)
     plans = [
-        ("same work", partial(isolated, same_work), every, {"anymeans": 3, "anymeans cosine": 3}),
+        ("same work", partial(isolated, same_work), every, {"anymeans": 3}),
+        ("same work, cosine", partial(isolated, same_work, cosine=True), every, {"anymeans cosine": 3}),
         ("seeded fits", partial(isolated, seeded), every, {"anymeans plain": 3, "anymeans": 1}),
         *(
             (name, partial(isolated, applied, name), (20,), {"anymeans": 1})

@@ -87,7 +87,8 @@ def _refilled(source: Source, tally: Tally, picks: np.ndarray, empty: np.ndarray
         sums[new] = row
     weights = weights - taken
     weights[empty] = costs[empty] = 1
-    return Tally(*map(source.home.put, (sums, weights, costs)), tally.counts, tally.changed)
+    put = source.home.put
+    return Tally(put(sums), put(weights), put(costs), tally.counts, tally.changed)
 
 
 def label_and_pull(kernel: Kernel, picks: np.ndarray) -> np.ndarray:

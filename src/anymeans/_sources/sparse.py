@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._core.arrays import Array, in_runs
+from .._core.arrays import Array
 from .._core.block import Block
 from .._core.contract import Kernel
 from .._kernels import Job
 from .._kernels.sparse import bind_sparse
+from .._kernels.sparse.block import seen_rows
 from .array import ArraySource
 from .inputs import check_real, check_shape
 
@@ -19,14 +20,9 @@ class SparseSource(ArraySource):
         return bind_sparse(block, job)
 
     def used_part(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = self._take(indices)
-        used = np.bincount(rows.indices, minlength=self.d) > 0
-        columns, places = np.flatnonzero(used), np.cumsum(used) - 1
-        table = np.zeros((len(indices), len(columns)))
-        table[np.repeat(np.arange(len(indices)), np.diff(rows.indptr)), places[rows.indices]] = rows.data
-        return columns, in_runs(
-            table, lambda span: self.metric.view(table[span])
-        ) if self.metric.unit else table
+        rows = seen_rows(self._take(indices), self.metric)
+        columns = np.flatnonzero(np.bincount(rows.indices))
+        return columns, rows[:, columns].toarray()
 
     def _take(self, index: Array) -> Array:
         return self._block.X[index]

@@ -76,9 +76,9 @@ def host_rows(block: Block) -> Iterator[tuple[slice, Any]]:
     """Runs of validated rows as NumPy arrays, or as one SciPy matrix, with their places in X."""
     _ = block.peak
     if hasattr(block.X, "nnz"):
-        from .._kernels.sparse.pairs import seen_rows
+        from .._kernels.sparse.block import seen_rows
 
-        yield slice(block.start, block.start + block.n), seen_rows(block)
+        yield slice(block.start, block.start + block.n), seen_rows(block.X, block.metric)
         return
     for span in block.spans(block.d):
         yield slice(block.start + span.start, block.start + span.stop), to_host(block.rows(span))

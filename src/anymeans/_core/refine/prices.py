@@ -66,8 +66,7 @@ def coordinates(points: np.ndarray, origin: np.ndarray) -> np.ndarray:
 def _products(a: Array, b: Array, *, lower: bool = False) -> Array:
     """`a @ b.T`, or at least its `lower` triangle.
 
-    Unless that is long work, it is done in pieces too small to wake BLAS's threads, which would spin on beside
-    the kernel's.
+    Small tables go in pieces that do not wake BLAS's threads, which would spin on beside the kernel's.
     """
     (m, d), n = a.shape, b.shape[0]
     if not isinstance(a, np.ndarray) or max(m, n) > 512:

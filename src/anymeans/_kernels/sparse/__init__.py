@@ -1,13 +1,12 @@
 """The kernel for CSR rows, Euclidean and cosine."""
 
-from functools import partial
 from typing import cast
 
 from ..._core.block import Block
 from .. import Job
 from ..patience import is_worth_loading
 from .block import SparseBlock
-from .centred import CentredKernel, origin_of
+from .centred import Centred, moved_to, origin_of
 from .kernel import SparseKernel
 from .rows import Rows
 
@@ -22,6 +21,6 @@ def bind_sparse(block: Block, job: Job) -> SparseKernel:
         from .compiled import CompiledRows
 
         loops = CompiledRows
-    bind = partial(SparseKernel, loops=loops, lasting=job.passes > 2)
     origin = origin_of(block)
-    return bind(block) if origin is None else cast(SparseKernel, CentredKernel(block, origin, bind))
+    kernel = SparseKernel(block if origin is None else moved_to(origin, block), loops, job.passes > 2)
+    return kernel if origin is None else cast(SparseKernel, Centred(kernel, block, origin))

@@ -2,15 +2,27 @@
 
 import math
 from functools import cached_property
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ..._core.arrays import HOST, Array, Place
 from ..._core.block import Block, refuse_value
+from ..._core.metrics import Metric
 
 # Up to this many columns, close calls are settled on dense rows, and so exactly as for dense input.
 NARROW = 64
+
+
+def seen_rows(X: Any, metric: Metric) -> Any:
+    """CSR rows in float64 as the metric sees them, and still sparse."""
+    rows = X.astype(np.float64, copy=True)
+    if metric.unit and rows.nnz:
+        lengths = np.diff(rows.indptr)
+        starts, lengths = rows.indptr[:-1][lengths > 0], lengths[lengths > 0]
+        norms = np.hypot.reduceat(np.abs(rows.data), starts)
+        rows.data /= np.repeat(np.where(norms > 0, norms, 1), lengths)
+    return rows
 
 
 class SparseBlock(Block):
@@ -45,9 +57,7 @@ class SparseBlock(Block):
         pulling = np.arange(self.n) if self.pull is None else np.flatnonzero(self.pull)
         low, high = np.full(self.d, math.inf), np.full(self.d, -math.inf)
         for span in self.spans(self.X.nnz // self.n + 1, len(pulling)):
-            rows = self.X[pulling[span]].astype(np.float64)
-            if self.metric.unit:
-                rows = rows.multiply(1 / np.sqrt(rows.multiply(rows).sum(axis=1))[:, None])
+            rows = seen_rows(self.X[pulling[span]], self.metric)
             low = np.minimum(low, rows.min(axis=0).toarray().ravel())
             high = np.maximum(high, rows.max(axis=0).toarray().ravel())
         return low, high

@@ -4,7 +4,6 @@ Those columns would make every product cancel and send every row the slow way, s
 with them moved to zero. Only values near the origin qualify, from which it can be subtracted exactly.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +11,7 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.block import Block
-from ..._core.contract import Seeder, Tally
-from .kernel import SparseKernel
+from ..._core.contract import Tally
 
 
 def origin_of(block: Block) -> np.ndarray | None:
@@ -42,17 +40,17 @@ def origin_of(block: Block) -> np.ndarray | None:
     return origin * full if full.any() and np.diff(np.sort(cells)).all() else None
 
 
-class CentredKernel:
-    """See `Kernel`."""
+class Centred:
+    """A `Kernel`, or its `Seeder`, whose centres have the origin taken off on their way in."""
 
-    def __init__(self, block: Block, origin: np.ndarray, bind: Callable[[Block], SparseKernel]) -> None:
-        X = type(block.X)(block.X.shape)
-        X.data, X.indices, X.indptr = block.X.data - origin[block.X.indices], block.X.indices, block.X.indptr
-        inner = bind(replace(block, X=X, fitting=False))
-        self.block, self.name, self._origin, self._inner = block, inner.name, origin, inner
+    def __init__(self, inner: Any, block: Block, origin: np.ndarray) -> None:
+        self.block, self._inner, self._origin = block, inner, origin
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)
+        found = getattr(self._inner, name)
+        if name not in ("conclude", "predict", "cost", "distances", "gains", "add"):
+            return found
+        return lambda centers, *others: found(self._moved(centers), *others)
 
     def _moved(self, centers: Array) -> Array:
         _ = self.block.peak
@@ -62,38 +60,15 @@ class CentredKernel:
         tally = self._inner.assign(self._moved(centers))
         return tally._replace(sums=tally.sums + tally.weights[:, None] * self._origin)
 
-    def conclude(self, centers: Array) -> Tally:
-        return self._inner.conclude(self._moved(centers))
-
     def means(self, centers: Array, tally: Tally) -> None:
         return None
 
-    def predict(self, centers: Array) -> Array:
-        return self._inner.predict(self._moved(centers))
-
-    def cost(self, centers: Array) -> float:
-        return self._inner.cost(self._moved(centers))
-
-    def distances(self, centers: Array, dtype: Any) -> Array:
-        return self._inner.distances(self._moved(centers), dtype)
-
-    def seeder(self) -> Seeder:
+    def seeder(self) -> "Centred":
         _ = self.block.peak
-        return _CentredSeeder(self._inner.seeder(), self._origin)
+        return Centred(self._inner.seeder(), self.block, self._origin)
 
 
-class _CentredSeeder:
-    def __init__(self, inner: Seeder, origin: np.ndarray) -> None:
-        self._inner, self._origin = inner, origin
-
-    def mass(self) -> float:
-        return self._inner.mass()
-
-    def draw(self, fractions: np.ndarray) -> np.ndarray:
-        return self._inner.draw(fractions)
-
-    def gains(self, candidates: Array) -> np.ndarray:
-        return self._inner.gains(candidates - self._origin)
-
-    def add(self, candidates: Array, index: int) -> None:
-        self._inner.add(candidates - self._origin, index)
+def moved_to(origin: np.ndarray, block: Block) -> Block:
+    X = type(block.X)(block.X.shape)
+    X.data, X.indices, X.indptr = block.X.data - origin[block.X.indices], block.X.indices, block.X.indptr
+    return replace(block, X=X, fitting=False)

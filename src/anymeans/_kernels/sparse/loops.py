@@ -39,7 +39,7 @@ class Work(Struct):
     pull: F64
     marks: U8
     panel: Panel
-    serial: int  # changes with the panel
+    serial: int  # changes whenever a panel is written
     warmth: int  # bytes of it that are worth reading ahead
     filtered: bool
     terms: F32  # the centres' squared norms times `gain` squared; infinite for padding
@@ -106,11 +106,8 @@ def _two_least_of_eight(scores: F32, k: int, width: int) -> Any:
 @inline
 def _judge(job: Work, best: Any, second: Any, norms: Any, sizes: Any) -> Any:
     """From eight rows' two best scores: the limit for a rival, and the slack, or -1 if there is a rival."""
-    best, second, norms = (
-        v.convert(best, np.float64),
-        v.convert(second, np.float64),
-        norms * job.gain * job.gain,
-    )
+    best, second = v.convert(best, np.float64), v.convert(second, np.float64)
+    norms = norms * job.gain * job.gain
     # A score is off by up to `error * (|x|^2 + |c|^2)`; a rival has |c|^2 <= 4 |x|^2 + 2 |best|.
     error = v.convert(sizes + 8, np.float64) * 2.0**-24 + job.error
     margin = error * v.minimum(12 * norms + 5 * v.absolute(best), 2.2 * (norms + job.longest)) + 1e-22
@@ -178,9 +175,8 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
         columns, values, size = entries
         v.prefetch(columns + (at + lead))
         v.prefetch(values + (at + lead))
-        return v.offsets(columns + at, 8, stride), v.convert(
-            v.load_first(values + at, 8, size - at), np.float64
-        )
+        own = v.load_first(values + at, 8, size - at)
+        return v.offsets(columns + at, 8, stride), v.convert(own, np.float64)
 
     @inline
     @named
@@ -213,11 +209,8 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
         @named
         @renamed(f"times{lanes}{dtype.__name__}")
         def times(job: Work, i: int, lead: int, scale: float, first: int) -> Any:
-            lines, entries, total = (
-                view(job.panel.lines, dtype) + first,
-                row(job.rows, i),
-                v.splat(0, dtype, lanes),
-            )
+            lines, entries = view(job.panel.lines, dtype) + first, row(job.rows, i)
+            total = v.splat(0, dtype, lanes)
             for at in range(0, entries[2], 8):
                 places, values = eight(entries, at, lead, job.panel.width if lanes > 4 else 4)
                 total += blend(lines, (places, v.convert(values * scale, dtype)), lanes)
@@ -297,11 +290,10 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
         norms, error = v.load_first(job.norms, 8, job.centers.k), 2 * job.error
         for i in _part(job, part):
             sizes, scale = norms + rows.norms[i], rows.scales[i]
-            products = (
-                v.tile(wide4(job, i, _LEAD, scale, 0), 2)
-                if job.panel.width == 4
-                else wide8(job, i, _LEAD, scale, 0)
-            )
+            if job.panel.width == 4:
+                products = v.tile(wide4(job, i, _LEAD, scale, 0), 2)
+            else:
+                products = wide8(job, i, _LEAD, scale, 0)
             saved = job.gaps[i] - sizes - products
             job.marks[i] = v.bits(saved >= -error * sizes)
             total += v.maximum(saved, 0) * job.pull[i]

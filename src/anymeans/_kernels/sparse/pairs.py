@@ -6,17 +6,7 @@ import numpy as np
 
 from ..._core.block import Block
 from ..._core.metrics import Metric
-
-
-def seen_rows(block: Block) -> Any:
-    """A sparse block's rows in float64 as the metric sees them, and still sparse."""
-    rows = block.X.astype(np.float64, copy=True)
-    if block.metric.unit and rows.nnz:
-        lengths = np.diff(rows.indptr)
-        starts, lengths = rows.indptr[:-1][lengths > 0], lengths[lengths > 0]
-        norms = np.hypot.reduceat(np.abs(rows.data), starts)
-        rows.data /= np.repeat(np.where(norms > 0, norms, 1), lengths)
-    return rows
+from .block import seen_rows
 
 
 class Tile(NamedTuple):
@@ -33,7 +23,7 @@ class SparsePairs:
         self._turned: tuple[Tile, Any] | None = None
 
     def load(self, block: Block, edges: np.ndarray) -> Tile:
-        rows = seen_rows(block)
+        rows = seen_rows(block.X, block.metric)
         return Tile(rows, rows.multiply(rows).sum(axis=1), edges)
 
     def distances(self, a: Tile, b: Tile) -> np.ndarray:

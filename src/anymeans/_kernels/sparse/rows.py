@@ -38,9 +38,7 @@ class Entries(NamedTuple):
     def totals(self, terms: np.ndarray) -> np.ndarray:
         """One number a value, summed by row."""
         firsts, size = np.cumsum(self.counts) - self.counts, len(self.counts)
-        places = (np.arange(len(terms)) - self.spread(firsts) & WAYS - 1) + self.spread(
-            np.arange(size) * WAYS
-        )
+        places = (np.arange(len(terms)) - self.spread(firsts)) % WAYS + self.spread(np.arange(size) * WAYS)
         return _folded(np.bincount(places, terms, size * WAYS).reshape(size, WAYS).astype(float, copy=False))
 
 
