@@ -10,7 +10,7 @@ from .._core.block import Block
 from .._core.contract import Kernel
 from .._kernels import Job
 from .._kernels.sparse import bind_sparse
-from .._kernels.sparse.block import seen_rows
+from .._kernels.sparse.block import refuse_format, seen_rows
 from .array import ArraySource
 from .inputs import check_real, check_shape
 
@@ -32,7 +32,7 @@ class SparseSource(ArraySource):
 
 
 def as_csr(X: Any) -> Any:
-    """X as a valid CSR matrix. If it is one already, its arrays are shared."""
+    """X as a CSR matrix, valid but for its column numbers, which the kernel checks. Arrays are shared."""
     check_shape(tuple(X.shape))
     X = (X if hasattr(type(X), "tocsr") else X.sparse.to_coo()).tocsr()
     if not sparse.issparse(X):
@@ -41,16 +41,26 @@ def as_csr(X: Any) -> Any:
     values = X.data
     if values.dtype.kind == "f" and values.itemsize not in (4, 8):
         values = values.astype(np.float32 if values.itemsize < 4 else np.float64)
-    parts = (np.require(a, a.dtype.newbyteorder("="), ["C", "A"]) for a in (values, X.indices, X.indptr))
-    # A matrix of our own, because SciPy's checks and flags change the one they are asked about.
-    own = sparse.csr_array(X.shape, dtype=values.dtype.newbyteorder("="))
-    own.data, own.indices, own.indptr = parts
-    try:
-        own.check_format(full_check=False)
-        # Compiled loops index by these numbers unchecked. SciPy's own check takes twice as long.
-        columns, starts = own.indices.view(f"u{own.indices.itemsize}"), own.indptr
-        if columns.max(initial=0) >= own.shape[1] or (starts[1:] < starts[:-1]).any():
-            own.check_format(full_check=True)
-    except ValueError as error:
-        raise ValueError(f"X is not a valid sparse matrix: {error}. Build it again.") from error
+    # A matrix of our own, because SciPy's checks and flags change the one they are asked about. Its
+    # constructor takes as long as an iteration of a small fit.
+    own = object.__new__(sparse.csr_array)
+    vars(own).update(vars(X))
+    own.data, own.indices, own.indptr = values, columns, starts = [
+        _plain(a) for a in (values, X.indices, X.indptr)
+    ]
+    whole = starts.shape == (X.shape[0] + 1,) and columns.shape == values.shape == (starts[-1],)
+    if not (
+        whole and starts[0] == 0 and columns.dtype == starts.dtype and starts.dtype in (np.int32, np.int64)
+    ):
+        try:
+            own.check_format(full_check=False)
+        except ValueError as error:
+            refuse_format(error)
+    if np.count_nonzero(own.indptr[1:] < own.indptr[:-1]):
+        refuse_format("its index pointer must not fall")
     return own
+
+
+def _plain(array: np.ndarray) -> np.ndarray:
+    plain = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+    return array if plain else np.array(array, array.dtype.newbyteorder("="), order="C")

@@ -14,6 +14,10 @@ from ..._core.metrics import Metric
 NARROW = 64
 
 
+def refuse_format(reason: object) -> NoReturn:
+    raise ValueError(f"X is not a valid sparse matrix: {reason}. Build it again.")
+
+
 def seen_rows(X: Any, metric: Metric) -> Any:
     """CSR rows in float64 as the metric sees them, and still sparse."""
     rows = X.astype(np.float64, copy=True)

@@ -28,6 +28,8 @@ def origin_of(block: Block) -> np.ndarray | None:
     rest = [x for f, x in first.items() if f not in alike]
     if not 0 < len(alike) <= 16 or max(map(abs, alike.values())) < 32 * max(map(abs, rest), default=0):
         return None
+    if not 0 <= X.indices.min() <= X.indices.max() < block.d:  # the kernel will refuse them
+        return None
     origin = np.zeros(block.d)
     origin[list(alike)] = list(alike.values())
     held = np.flatnonzero((origin != 0)[X.indices])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 from typing import Any
 
@@ -14,9 +14,9 @@ from ..cpu.structs import aligned
 from ..cpu.team import Team
 from . import tables
 from .loops import MOST_ROWS, Work, loops_for, prepare
-from .rows import LANES, WAYS, Book, Centers, Rows, Sweep, rounding
+from .rows import FACTS, LANES, SHIFTS, WAYS, WEIGHTS, WIDE, Book, Centers, Rows, Sweep, rounding
 from .spare import room
-from .tables import SHIFTS, WEIGHTS, Matrix, Panel, Scratch, Step, Table
+from .tables import Matrix, Panel, Scratch, Step, Table
 
 _MOST = 2**16  # centres that the filter has room for
 _TASK = 2**19  # cycles
@@ -27,7 +27,7 @@ _SERIALS = count(1)
 def _scratch(d: int) -> Scratch:
     return Scratch(
         stamps=np.zeros(d, np.int64),
-        found=np.array([math.inf, 0]),
+        found=np.array([math.inf, 0, 0]),
         scores=aligned(_MOST, np.float32, zeroed=False),
         warmed=aligned(2, np.int64),
         limbs=aligned(2 * (d + LANES), np.float64, zeroed=False),
@@ -54,8 +54,15 @@ class CompiledRows(Rows):
         self._forget()
         self._team = team = Team(self.threads, partial(_scratch, self.d), 20 * len(values) * self.lasting)
         self._run(self._loops.survey, self.n, 3)
-        least, repeats = zip(*(scratch.found for scratch in team.scratches), strict=True)
+        least, repeats, highest = zip(*(scratch.found.tolist() for scratch in team.scratches), strict=True)
+        if max(highest) >= self.d:
+            team.close()
+        self._check_columns(max(highest))
         return float(min(least)), any(repeats)
+
+    @cached_property
+    def _gain(self) -> float:
+        return float(2.0 ** min(400, 20 - math.frexp(math.sqrt(self.longest))[1]))
 
     def _forget(self) -> None:
         rows, self._centers = self._matrix, Table()
@@ -120,12 +127,13 @@ class CompiledRows(Rows):
 
     def sift(self, centers: Centers, barred: np.ndarray | None, tracked: bool) -> np.ndarray:
         job, k = self._job(centers), centers.k
-        job.gain = gain = 2.0 ** min(400, 20 - math.frexp(math.sqrt(self.longest))[1])
+        job.gain = gain = self._gain
         job.longest = longest = float(centers.norms[centers.norms.argmax()]) * gain * gain
         width = 4 if k <= 4 else 8 if k <= 8 else -(-k // 16) * 16
         job.filtered = filtered = longest < 1e33 and k <= _MOST and 3 * len(self.values) * k > self.d * width
         job.barring, job.bounded = barred is not None, tracked and filtered
-        job.replace(barred=barred)
+        if job.barring:
+            job.barred = barred
         if job.bounded and self._labels is not None and centers.values is self._latest:
             job.labels, job.shifts = self._labels.copy(), self._step.facts[SHIFTS]
         else:
@@ -144,14 +152,18 @@ class CompiledRows(Rows):
         self._run(self._loops.sift, self.n, 1 + width / 16 if filtered else 3 * k)
         return job.labels[: self.n]
 
-    def step(self, book: Book, labels: np.ndarray, moved: np.ndarray | None, centers: Any) -> Sweep:
+    def step(
+        self, book: Book, labels: np.ndarray, moved: np.ndarray | None, centers: Centers | None
+    ) -> Sweep:
         job, k, limbs = self._step, book.k, book.limbs
         moves, averages = 0 if moved is None else len(moved), centers is not None and self.lasting
-        sweep = self._aim(k, centers, averages, averages and centers is self._latest and moved is not None)
+        rests = centers is not None and centers.values is self._latest and moved is not None
+        sweep = self._aim(k, centers, averages, rests)
         job.pull, job.pivots, job.labels, job.given = book.pull, book.pivots, labels, False
         job.follows = moved is not None and limbs is not None
         job.order = np.empty(2 * moves if job.follows else self.n, np.int64)
-        job.replace(before=book.labels, moved=moved)
+        if moved is not None:
+            job.before, job.moved = book.labels, moved
         values = tables.enrol.call(job.address, self.n, moves) * self._length
         if limbs is None and values > _BETWEEN_SIGNALS and self.has_room_for_limbs(k):
             limbs = np.empty((k, self.d + LANES, 2))  # to carry the sums from run to run
@@ -165,7 +177,10 @@ class CompiledRows(Rows):
         return sweep
 
     def sweep(self, sums: np.ndarray, centers: np.ndarray, weights: np.ndarray | None) -> Sweep:
-        job, sweep = self._step, self._aim(len(sums), centers, True, False)
+        job, sweep = (
+            self._step,
+            self._aim(len(sums), Centers(centers, np.ones(len(sums)), False), True, False),
+        )
         job.sums.hold(sums)
         job.facts[WEIGHTS], job.pivots, job.given, job.run, job.runs = weights, np.zeros(2), True, 0, 1
         self._team.run(self._loops.step, job, len(sums), 2 * sums.size)
@@ -177,15 +192,17 @@ class CompiledRows(Rows):
         job, self._latest = self._step, None
         for last in (job.out, job.centers):
             last.replace(values=None)  # which may free one for this very use
-        table, job.held = self.spares.table(k, self.d, centers.dtype if averages else np.float64)
+        table, job.held = self.spares.table(k, self.d, centers.values.dtype if averages else WIDE)
         job.out.hold(table)
-        job.centers.hold(table if centers is None else centers)
-        job.number, job.earlier, job.facts = self.spares.count, job.facts, np.empty((8, k))
+        centers = centers or Centers(table, np.ones(k), False)
+        job.centers.hold(centers.values)
+        job.norms, job.lengths = centers.norms, centers.lengths
+        job.number, job.earlier, job.facts = self.spares.count, job.facts, np.empty((FACTS, k))
         job.averages, job.rests = averages, rests
         if not rests:
             job.changed, job.edges = np.full(k, job.number), np.zeros(k + 2, np.int64)
             job.ways = aligned(k * WAYS * 4, np.float64)
-        return Sweep(table, *job.facts[:7])
+        return Sweep(table, job.facts)
 
     def squares(self, table: np.ndarray) -> np.ndarray:
         job = Step(centers=Table().hold(table), facts=np.empty(len(table)))

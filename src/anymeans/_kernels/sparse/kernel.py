@@ -116,7 +116,7 @@ class SparseKernel:
 def _tidied(block: Block) -> Block:
     """A copy with repeated columns summed and, under cosine, rows whose squares stay in range."""
     X = block.X.copy()
-    X.has_canonical_format = False
+    X.has_canonical_format = X.has_sorted_indices = False
     X.sum_duplicates()
     if block.metric.unit and X.dtype == np.float64:
         _ = replace(block, X=X).peak  # refuses what cannot be scaled

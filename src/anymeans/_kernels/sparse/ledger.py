@@ -8,11 +8,8 @@ import numpy as np
 from ..._core.block import Block
 from ..._core.contract import Tally
 from .gaps import Gaps
-from .rows import LANES, Book, Centers, Rows, Sweep
+from .rows import COUNTS, GAPS, LANES, OVER, SHIFTS, SQUARES, WEIGHTS, Book, Centers, Rows, Sweep
 from .spare import room
-
-# A cluster's cost follows from its sums, unless it is this far below its rows' squared norms.
-_CANCELLED = 2.0**-6
 
 
 class _Later:
@@ -79,23 +76,21 @@ class Ledger:
             self._book = self._open(k, self._book.limbs)
         book = self._book
         moved = None if book.labels is None else (labels != book.labels).nonzero()[0]
-        sweep = self._rows.step(book, labels, moved, centers.values)
-        book.labels, weights = labels, sweep.weights
-
-        gaps = sweep.held + weights * centers.norms - 2 * sweep.cross / centers.lengths
-        unsure = gaps <= _CANCELLED * sweep.held
-        if np.count_nonzero(unsure):
+        table, facts = sweep = self._rows.step(book, labels, moved, centers)
+        book.labels, gaps = labels, facts[GAPS]
+        if 0 in gaps.tolist():
+            unsure = gaps == 0
             if earlier is not None and moved is not None:
                 exact = earlier == 0  # these kept their centres, so only a newcomer can cost anything
                 exact[labels[moved]] = False
                 gaps[exact], unsure[exact] = 0, False
             self._recount(gaps, unsure, labels, centers)
-        costs = gaps * block.metric.cost_factor
+        costs = gaps * block.metric.cost_factor if block.metric.unit else gaps
         if block.blank is not None:
             costs[0] += block.blank.sum() if block.weights is None else block.weights[block.blank].sum()
-        rest = weights, costs, sweep.counts, block.n if moved is None else len(moved)
+        rest = facts[WEIGHTS], costs, facts[COUNTS], block.n if moved is None else len(moved)
         if not self._rows.lasting:
-            return Tally(sweep.table, *rest)
+            return Tally(table, *rest)
         self._last = LazyTally(_Later(lambda: self._sums(labels, k)), *rest), centers, sweep
         return self._last[0]
 
@@ -112,16 +107,15 @@ class Ledger:
             self._last = None
             return None
         if self._last and self._last[0][0] is tally[0] and centers is self._last[1].values:
-            sweep = self._last[2]
+            table, facts = self._last[2]
         else:
             self._last = None
             centers, sums = (np.require(table, requirements=["C", "A"]) for table in (centers, tally.sums))
-            sweep = self._rows.sweep(sums, centers, tally.weights)
-        if not all(1e-100 < over < 1e100 for over in sweep.over.tolist()):
+            table, facts = self._rows.sweep(sums, centers, tally.weights)
+        over, shifts, costs = facts[OVER].tolist(), facts[SHIFTS], tally.costs.tolist()
+        if not (min(over) > 1e-100 and sum(over) < 1e100):
             return None
-        for j, cost in enumerate(tally.costs.tolist()):
-            if cost == 0 and sweep.shifts[j]:
-                sweep.table[j], sweep.shifts[j] = centers[j], 0
-                sweep.squares[j] = self._rows.squares(centers[j : j + 1])[0]
-        self.offered = Centers(sweep.table, sweep.squares, self._rows.unit)
-        return sweep.table, math.fsum(sweep.shifts.tolist())
+        for j in np.flatnonzero((tally.costs == 0) & (shifts != 0)) if 0 in costs else ():
+            table[j], shifts[j], facts[SQUARES, j] = centers[j], 0, self._rows.squares(centers[j : j + 1])[0]
+        self.offered = Centers(table, facts[SQUARES], self._rows.unit)
+        return table, math.fsum(shifts.tolist())

@@ -153,6 +153,8 @@ def _due(job: Work, part: int, due: I32) -> int:
 def loops_for(value_type: Any, column_type: Any) -> Loops:
     """The loops for one pair of NumPy scalar types. Each compiles when it is first run."""
 
+    unsigned = np.dtype(f"u{np.dtype(column_type).itemsize}").type
+
     def named(function: Any) -> Any:
         return renamed(f"sparse_{function.__name__}_{value_type.__name__}_{column_type.__name__}")(function)
 
@@ -244,6 +246,7 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
     @named
     def survey(job: Work, scratch: Scratch, part: int) -> None:
         rows, least, repeats = job.rows, v.splat(scratch.found[0], np.float64, 8), 0
+        highest = v.splat(0, unsigned, 8)
         for i in _part(job, part):
             entries, norms, falls = row(rows, i), v.splat(0, np.float64, 8), 0
             columns, size = entries[0], entries[2]
@@ -252,13 +255,15 @@ def loops_for(value_type: Any, column_type: Any) -> Loops:
                 norms += sizes * sizes
                 least = v.minimum(least, v.select(sizes > 0, sizes, math.inf))
                 falling = v.load(columns + (at + 1), 8) <= v.load(columns + at, 8)
+                highest = v.maximum(highest, view(v.load(columns + at, 8), unsigned))
                 falls |= v.bits(falling) & v.bits(v.iota(8) < size - at - 1)
             rows.norms[i] = v.total(norms)
-            for at in range(size * (falls != 0)):
+            for at in range(size if falls and v.greatest(highest) < rows.d else 0):
                 repeats += scratch.stamps[columns[at]] == i + 1
                 scratch.stamps[columns[at]] = i + 1
         scratch.found[0] = v.least(least)
         scratch.found[1] += repeats
+        scratch.found[2] = max(scratch.found[2], v.greatest(highest))
 
     @task
     @named

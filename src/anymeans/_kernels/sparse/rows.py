@@ -6,17 +6,37 @@ is fused with an add, except in `gaps` and `gains`, whose results are promised t
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ..._core.arrays import spans
+from .block import refuse_format
 from .spare import Spares
 
 _RUN = 2**17  # values in a temporary
 LANES = 16  # a sum along a centre is first made for every 16th column, as vectors would
 WAYS = 8  # and one along a row, or over a cluster's rows, for every eighth term
+# The rows of a sweep's facts, which have a column for each cluster.
+COUNTS, WEIGHTS = 0, 1
+HELD = 2  # the rows' weighted norms
+CROSS = 3  # the sum's product with the present centre's values
+GAPS = 4  # see `summed_gaps`
+OVER = 5  # what the sum was divided by
+SQUARES = 6  # of the result
+SHIFTS = 7  # its gap to the present centre's values
+AHEAD = 8  # its product with the sum
+FACTS = 9
+WIDE = np.dtype(np.float64)
+_ones = lru_cache(4)(np.ones)
+
+
+def summed_gaps(held: Any, weight: Any, cross: Any, norm: Any, length: Any) -> Any:
+    """A cluster's weighted gaps to its centre, or zero if they are too far below its norms to be sure."""
+    gaps = held + weight * norm - 2 * cross / length
+    return gaps * (gaps > 2.0**-6 * held)
 
 
 def rounding(d: int) -> float:
@@ -47,7 +67,7 @@ class Centers:
 
     def __init__(self, values: np.ndarray, squares: np.ndarray, unit: bool) -> None:
         self.values, self.k = values, len(values)
-        self.lengths = np.sqrt(squares + (squares == 0)) if unit else np.ones(self.k)
+        self.lengths = np.sqrt(squares + (squares == 0)) if unit else _ones(self.k)
         self.norms = np.sign(squares) if unit else squares  # squared, as seen
         self.packed = 0  # see `Work.serial`
 
@@ -67,13 +87,7 @@ class Sweep(NamedTuple):
     """One pass along every cluster's sums."""
 
     table: np.ndarray  # the sums, or the centres that follow from them
-    counts: np.ndarray  # of rows
-    weights: np.ndarray
-    held: np.ndarray  # the rows' weighted norms
-    cross: np.ndarray  # each sum's product with the present centre's values
-    over: np.ndarray  # what it was divided by
-    squares: np.ndarray  # of `table`'s rows
-    shifts: np.ndarray  # their gaps to the present centre's values
+    facts: np.ndarray
 
 
 class Rows:
@@ -98,6 +112,7 @@ class Rows:
     def _survey(self) -> tuple[float, bool]:
         """Fill in the norms. Return the least magnitude but zero, and whether a column repeats."""
         least, repeats = np.inf, False
+        self._check_columns(self.columns.view(f"u{self.columns.itemsize}").max(initial=0))
         for span, rows in self.runs(np.arange(self.n)):
             with np.errstate(all="ignore"):
                 self.norms[span] = rows.totals(rows.values * rows.values)
@@ -105,6 +120,11 @@ class Rows:
             cells = rows.spread(np.arange(len(rows.counts)) * self.d) + rows.columns
             repeats = repeats or not (np.all(cells[1:] > cells[:-1]) or np.diff(np.sort(cells)).all())
         return float(least), repeats
+
+    def _check_columns(self, highest: float) -> None:
+        """`highest` counts a negative column as unsigned. All other loops index by columns unchecked."""
+        if highest >= self.d:
+            refuse_format(f"its column numbers must be from 0 to {self.d - 1}")
 
     def has_room_for_limbs(self, k: int) -> bool:
         """Whether two numbers for each value of k centres are few beside the stored values."""
@@ -171,12 +191,14 @@ class Rows:
         """
         return np.full(self.n, -1, np.int32)
 
-    def step(self, book: Book, labels: np.ndarray, moved: np.ndarray | None, centers: Any) -> Sweep:
+    def step(
+        self, book: Book, labels: np.ndarray, moved: np.ndarray | None, centers: Centers | None
+    ) -> Sweep:
         """The sweep of the sums for `labels`. They differ from the book's, if any, at the rows that `moved`.
 
         Its table is the means if there are `centers` and the rows are `lasting`.
         """
-        sums, pull = self.spares.table(book.k, self.d, np.float64)[0], book.pull
+        sums, pull = self.spares.table(book.k, self.d, WIDE)[0], book.pull
         if book.limbs is None:
             sums.fill(0)
             for cells, values in self._cells(np.arange(self.n), labels, pull, self.d):
@@ -194,10 +216,15 @@ class Rows:
             np.add(book.limbs[:, : self.d, 0], book.limbs[:, : self.d, 1], out=sums)
         places = labels * np.intp(WAYS) + np.arange(self.n) % WAYS
         parts = [np.bincount(places, terms, book.k * WAYS) for terms in (None, pull, pull * self.norms)]
-        counts, weights, held = _folded(np.reshape(parts, (-1, WAYS))).reshape(3, -1)
-        averages = centers is not None and self.lasting
-        sweep = self.sweep(sums, sums if centers is None else centers, weights if averages else None)
-        return sweep._replace(counts=counts, weights=weights, held=held)
+        _, weights, held = census = _folded(np.reshape(parts, (-1, WAYS))).reshape(3, -1)
+        if centers is None:
+            return Sweep(sums, census)
+        table, facts = self.sweep(sums, centers.values, weights if self.lasting else None)
+        facts[:3], facts[GAPS] = (
+            census,
+            summed_gaps(held, weights, facts[CROSS], centers.norms, centers.lengths),
+        )
+        return Sweep(table, facts)
 
     def _cells(self, index: np.ndarray, labels: Any, factors: np.ndarray, width: int) -> Iterator[Any]:
         """Runs of the rows at `index`, times their factors, with their places in a (k, width) table."""
@@ -206,19 +233,19 @@ class Rows:
             yield rows.spread(firsts) + rows.columns, rows.values * rows.spread(factors[index[span]])
 
     def sweep(self, sums: np.ndarray, centers: np.ndarray, weights: np.ndarray | None) -> Sweep:
-        """With `weights`, the table is the means, in the type of `centers`. Without, only `cross` is new."""
+        """With `weights`, the table is the means, in the type of `centers`. Without, it is the sums."""
         k = len(sums)
         table = sums if weights is None else self.spares.table(k, self.d, centers.dtype)[0]
-        sweep = Sweep(table, *np.ones((7, k)))
+        facts = np.ones((FACTS, k))
         for span in spans(k, _RUN // 4 // self.d + 1):
             with np.errstate(all="ignore"):
-                sweep.cross[span] = _along(sums[span] * centers[span])
+                facts[CROSS, span] = _along(sums[span] * centers[span])
                 if weights is not None:
-                    sweep.over[span] = np.sqrt(self.squares(sums[span])) if self.unit else weights[span]
-                    np.divide(sums[span], sweep.over[span, None], out=table[span], casting="same_kind")
-                    sweep.squares[span] = self.squares(table[span])
-                    sweep.shifts[span] = self.squares(np.subtract(table[span], centers[span], dtype=float))
-        return sweep
+                    facts[OVER, span] = np.sqrt(self.squares(sums[span])) if self.unit else weights[span]
+                    np.divide(sums[span], facts[OVER, span, None], out=table[span], casting="same_kind")
+                    facts[SQUARES, span] = self.squares(table[span])
+                    facts[SHIFTS, span] = self.squares(np.subtract(table[span], centers[span], dtype=float))
+        return Sweep(table, facts)
 
     def squares(self, table: np.ndarray) -> np.ndarray:
         """The squared length of each row of a (k, d) table."""

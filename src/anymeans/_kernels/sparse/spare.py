@@ -4,6 +4,7 @@ Every iteration makes such a table, and fresh pages take longer to get than to f
 """
 
 import weakref
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,26 +22,25 @@ def room(size: int, old: np.ndarray | None = None) -> np.ndarray:
 class Spares:
     def __init__(self) -> None:
         self.count = 0  # of the tables handed out, which are numbered from one
-        self._released = 0
+        self._lent: dict[int, Any] = {}
         self._spare: tuple[np.ndarray, int] | None = None
 
-    def table(self, k: int, d: int, dtype: Any) -> tuple[np.ndarray, int]:
+    def table(self, k: int, d: int, dtype: np.dtype) -> tuple[np.ndarray, int]:
         """A table, and the number of the one whose values it still holds, or zero."""
-        size, spare, self._spare = k * d * np.dtype(dtype).itemsize, self._spare, None
+        size, spare, self._spare = k * d * dtype.itemsize, self._spare, None
         if spare and not size <= len(spare[0]) <= 1.6 * size:
             spare = None
         memory, number = spare or (np.empty(size, np.uint8), 0)
         self.count += 1
         # Behind a memoryview, `flat` is the base of every view made from it, and so outlives them all.
         flat = np.frombuffer(memory.data, dtype, k * d)
-        weakref.finalize(flat, _give_back, weakref.ref(self), memory, self.count)
+        self._lent[self.count] = weakref.ref(flat, partial(self._take_back, memory, self.count))
         return flat.reshape(k, d), number
+
+    def _take_back(self, memory: np.ndarray, number: int, _: Any) -> None:
+        if self._lent.pop(number, None):
+            self._spare = memory, number
 
     def release(self) -> None:
         """Keep nothing of the tables so far."""
-        self._spare, self._released = None, self.count
-
-
-def _give_back(owner: "weakref.ref[Spares]", memory: np.ndarray, number: int) -> None:
-    if (spares := owner()) and number > spares._released:
-        spares._spare = memory, number
+        self._lent, self._spare = {}, None

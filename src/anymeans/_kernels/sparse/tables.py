@@ -10,11 +10,10 @@ from ..cpu.jit import Entry, inline, routine, task
 from ..cpu.structs import F32, F64, I32, I64, U8, Struct
 from ..cpu.vectors import view
 from .lanes import interleaved
-from .rows import LANES, WAYS
+from .rows import AHEAD, CROSS, GAPS, HELD, LANES, OVER, SHIFTS, SQUARES, WAYS, WEIGHTS, summed_gaps
 
 _PAIRS = 2 * LANES
-# The rows of `Step.facts`: the fields of a `Sweep`, and each sum's product with its mean.
-COUNTS, WEIGHTS, HELD, CROSS, OVER, SQUARES, SHIFTS, AHEAD = range(8)
+_summed_gaps = inline(summed_gaps)
 
 
 class Table(Struct):
@@ -31,7 +30,7 @@ class Table(Struct):
 
 class Scratch(Struct):
     stamps: I64  # for each column, one past the last row seen to hold it
-    found: F64  # the least magnitude, and the number of repeated columns
+    found: F64  # the least magnitude, the number of repeated columns, and the highest column
     scores: F32
     warmed: I64  # the last `Work.serial` that this thread saw, and a checksum
     limbs: F64  # of one cluster
@@ -124,7 +123,7 @@ class Step(Struct):
     follows: bool  # the limbs hold the sums for `before`
     rests: bool  # the centres are the last sweep's means, which were those for `before`
     ways: F64  # (k, WAYS, 4): the census before its last sums
-    facts: F64  # (8, k)
+    facts: F64  # see `Sweep`
     earlier: F64  # the last sweep's facts
     changed: I64  # for each cluster, the number of the first table that held its present mean
     number: int  # of `out`
@@ -139,6 +138,8 @@ class Step(Struct):
     given: bool  # `sums` stand in for the limbs
     sums: Table
     centers: Table
+    norms: F64  # see `Centers`
+    lengths: F64
     averages: bool
     unit: bool
     out: Table
@@ -213,6 +214,14 @@ def _sums(job: Step, limbs: F64, j: int, f: int) -> Any:
     return v.evens(pairs) + v.odds(pairs)
 
 
+@inline
+def _price(job: Step, j: int) -> None:
+    k, facts = job.centers.k, job.facts + j
+    facts[GAPS * k] = _summed_gaps(
+        facts[HELD * k], facts[WEIGHTS * k], facts[CROSS * k], job.norms[j], job.lengths[j]
+    )
+
+
 @routine
 def rest(job: Step, j: int) -> None:
     """The sweep of a cluster that no row entered or left, whose centre is its mean already."""
@@ -221,6 +230,7 @@ def rest(job: Step, j: int) -> None:
         _put(job.out, j * d + f, min(LANES, d - f), _load(job.centers, j * d + f, d - f))
     facts[CROSS * k] = facts[AHEAD * k] = earlier[(AHEAD if earlier[SHIFTS * k] else CROSS) * k]
     facts[OVER * k], facts[SQUARES * k], facts[SHIFTS * k] = earlier[OVER * k], earlier[SQUARES * k], 0
+    _price(job, j)
 
 
 @routine
@@ -244,3 +254,4 @@ def sweep(job: Step, limbs: F64, j: int) -> None:
         shifts += (new - old) * (new - old)
     facts[CROSS * k], facts[AHEAD * k], facts[OVER * k] = v.total(cross), v.total(ahead), over
     facts[SQUARES * k], facts[SHIFTS * k] = v.total(squares), v.total(shifts)
+    _price(job, j)
