@@ -19,6 +19,6 @@ def open_dask(X: Any, request: Request) -> Iterator[Source]:
     from .shard import Setup
     from .source import DaskSource
 
-    setup = Setup(request.metric, request.job, request.threads)
-    with DaskSource(X, request.weights, setup, fitting=request.fitting) as source:
+    setup = Setup(request.metric, request.job, request.threads, request.fitting)
+    with DaskSource(X, request.weights, setup) as source:
         yield source

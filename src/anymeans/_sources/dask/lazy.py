@@ -2,6 +2,7 @@
 
 import math
 from contextlib import closing
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -35,7 +36,10 @@ class _Apply:
 
     def __init__(self, rows: da.Array, centers: Array, setup: Setup, dtype: Any) -> None:
         # The caller may write to the centres before this is computed.
-        self._centers, self._setup = place_of(centers).xp.asarray(centers, copy=True), setup
+        self._centers, self._setup = (
+            place_of(centers).xp.asarray(centers, copy=True),
+            replace(setup, fitting=False),
+        )
         self._starts = np.array([0, *accumulate(rows.chunks[0])], float)
         self._labels = dtype is None
         self.dtype: Any = np.int32 if self._labels else dtype

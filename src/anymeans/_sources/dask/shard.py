@@ -20,17 +20,24 @@ from ..disk import is_mapped
 from ..inputs import as_matrix, as_weights
 
 
+class Part(Block):
+    """Some of X's rows. They cannot tell whether X is too small to square, so the source does that."""
+
+    def check(self, peak: float) -> None:
+        super().check(0 if peak <= self.ceiling else peak)
+
+
 @dataclass(frozen=True)
 class Setup:
     metric: Metric
     job: Job
     threads: int | None  # for each worker
+    fitting: bool
 
     def block(self, rows: Array, weights: Array | None, start: int, threads: int) -> Block:
         rows = as_matrix(rows)
         weights = as_weights(weights, rows.shape[0], place_of(rows), start)
-        # One chunk cannot tell whether X is too small to square, so it is not `fitting`.
-        return Block(rows, self.metric, weights, start, threads, resident=not is_mapped(rows), fitting=False)
+        return Part(rows, self.metric, weights, start, threads, not is_mapped(rows), self.fitting)
 
     def kernel(self, block: Block, blocks: float) -> Kernel:
         """The kernel that suits the whole work, which is `blocks` times this block's."""

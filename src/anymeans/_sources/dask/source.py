@@ -19,7 +19,7 @@ from .inputs import as_rows, is_frame, with_sizes
 from .lazy import lazy_distances, lazy_labels
 from .loading import load
 from .seeder import SpreadSeeder
-from .shard import Assignment, Call, Setup, Shard
+from .shard import Assignment, Call, Part, Setup, Shard
 from .tallies import Running
 from .workers import workers_for
 
@@ -34,8 +34,8 @@ class DaskSource(Source):
 
     distant = True
 
-    def __init__(self, X: Any, weights: Any, setup: Setup, *, fitting: bool) -> None:
-        self.data, self._weights, self._setup, self._fitting = X, weights, setup, fitting
+    def __init__(self, X: Any, weights: Any, setup: Setup) -> None:
+        self.data, self._weights, self._setup = X, weights, setup
         self._rows = self._sized = as_rows(X)
         self.d, self.metric = int(self._rows.shape[1]), setup.metric
         self.home = Block(self._rows._meta, self.metric).home
@@ -55,16 +55,18 @@ class DaskSource(Source):
             self._sized = with_sizes(self._rows, sizes)
             if is_frame(self.data):  # an array's labels keep its own chunks, or they could not index it
                 self._rows = self._sized
-            self._adopt(handles, sizes)
+            heaviest, glimpse = self._adopt(handles, sizes)
+            if self._setup.fitting and glimpse < 1e-40:
+                whole = Block(np.zeros((1, 1)), self.metric, np.array([heaviest]))
+                whole.check(min(max(self.map(_peak)), 1.0))
 
-    def _adopt(self, handles: list[Any], sizes: Iterable[int]) -> None:
+    def _adopt(self, handles: list[Any], sizes: Iterable[int]) -> tuple[float, float]:
+        """Returns the heaviest weight, and the largest magnitude in the first few rows of any shard."""
         self._handles, self._edges = handles, np.unique(np.cumsum([0, *sizes]))
         names, heaviest, glimpses = zip(*self.map(_survey), strict=True)
         self._kernel_name = "tuned" if "tuned" in names else "portable"
         check_some_weight(max(heaviest))
-        if self._fitting and max(glimpses) < 1e-40:
-            whole = Block(np.zeros((1, 1)), self.metric, np.array([max(heaviest)]))
-            whole.check(min(max(self.map(_peak)), 1.0))
+        return max(heaviest), max(glimpses)
 
     @cached_property
     def n(self) -> int:  # type: ignore[override]
@@ -114,7 +116,7 @@ class DaskSource(Source):
             return place.xp.take(place.xp.concat(parts), place.put(order), axis=0)
 
         weighted = weights[0] is not None
-        return Block(ordered(rows), self.metric, ordered(weights) if weighted else None, fitting=False)
+        return Part(ordered(rows), self.metric, ordered(weights) if weighted else None)
 
     def subset(self, indices: np.ndarray, weights: np.ndarray | None = None) -> Source:
         large = len(indices) * self.d * self._rows.dtype.itemsize > _SMALL_SAMPLE
@@ -130,7 +132,7 @@ class DaskSource(Source):
         """A sample that stays on the workers."""
         self.map(_peak)  # names a bad row as the caller counts it
         cuts = np.searchsorted(indices, self._edges).tolist()
-        sample = DaskSource(self._sized[indices], None, self._setup, fitting=False)
+        sample = DaskSource(self._sized[indices], None, self._setup)
         self._cleanup.push(sample)
         handles = [
             self._workers.take(handle, sample._cleanup, indices[start:stop] - first, start, len(indices))
