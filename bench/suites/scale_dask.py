@@ -147,6 +147,7 @@ def run(options):
     for _ in options.cases(["default"], quick=["none"]):
         for library in options.pick(["anymeans", "anymeans-memory", *["dask-ml"] * options.slow]):
             whole.add("default", library, isolated(fit, shape("64-columns"), library, True))
+    whole.target("time over our own in memory", whole.ratios("anymeans", "anymeans-memory"), at_most=2)
     yield whole
 
     trips = Table("What an iteration costs besides computing")

@@ -173,3 +173,37 @@ def test_rows_stay_on_the_workers(client, sample_size):
     before = sent()
     anymeans.kmeans(X, 4, max_iter=2, sample_size=sample_size, **QUICK)
     assert 0 < sent() - before < X.nbytes / 50
+
+
+@pytest.mark.parametrize("crate", [2**26, 10_000, 1])
+def test_small_chunks_share_tasks(client, monkeypatch, crate):
+    monkeypatch.setattr("anymeans._sources.dask.workers._CRATE", crate)
+    X, seen = blobs(), []
+    options = {"init": X[:5], "max_iter": 2, "sample_weight": np.arange(4000) % 3, **QUICK}
+
+    def count(step):
+        seen.append(sum("anymeans-shards" in str(key) for key in tasks(client)))
+
+    ours = anymeans.kmeans(da.from_array(X, (100, -1)), 5, callback=count, **options)
+    assert seen[0] in {2**26: (1, 2), 10_000: (12, 13, 14), 1: (40,)}[crate]
+    assert_holds_only(client)
+    theirs = anymeans.kmeans(X, 5, **options)
+    np.testing.assert_allclose(ours.centers, theirs.centers, rtol=0, atol=1e-13)
+
+
+def test_an_array_is_computed_once_with_its_weights(client, tmp_path):
+    def note(chunk):
+        with open(tmp_path / "calls", "a") as file:
+            file.write("x")
+        return chunk
+
+    X = da.from_array(blobs(), (1000, -1)).map_blocks(note, meta=np.empty((0, 0)))
+    anymeans.kmeans(X, 3, init=blobs()[:3], sample_weight=X[:, 0] ** 2, max_iter=2, **QUICK)
+    assert (tmp_path / "calls").read_text() == "xxxx"
+
+
+def test_a_chunk_that_is_wrongly_declared_empty_is_refused(client):
+    X = da.from_array(blobs(), (2000, -1)).map_blocks(np.copy, chunks=((2000, 0), (4,)))
+    with pytest.raises(ValueError, match="Chunk 1 of X has 2000 rows where 0 were expected"):
+        anymeans.kmeans(X, 3, **QUICK)
+    assert_holds_only(client)

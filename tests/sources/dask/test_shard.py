@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 
 import anymeans
 from anymeans._core.contract import Tally
+from anymeans._kernels import Job
+from anymeans._options import request
+from anymeans._sources import open_source
 from anymeans._sources.dask.tallies import Running
 
 da = pytest.importorskip("dask.array")
@@ -62,3 +65,10 @@ def test_tallies_round_once_however_they_are_grouped(seed, workers):
     tally = reduce(Running.merge, groups).rounded()
     np.testing.assert_array_equal(tally[:3], [[math.fsum(column) for column in terms.T]] * 3)
     assert tally.changed == 40 and tally.counts.tolist() == [40] * 6
+
+
+@pytest.mark.parametrize("fitting", [True, False])
+def test_only_a_fit_keeps_its_rows_encoded(fitting):
+    with open_source(rows(), request("euclidean", Job("tuned"), fitting=fitting)) as source:
+        source.assign(np.eye(3))
+        assert source.map(lambda kernel: bool(kernel._sweeper.codes.kept)) == [fitting] * 5

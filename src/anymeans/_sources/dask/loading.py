@@ -1,13 +1,12 @@
 """Computing the input, once, into shards."""
 
 from contextlib import ExitStack
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
-from uuid import uuid4
 
 import dask
 import dask.array as da
-import numpy as np
 
 from ..._core.arrays import Array
 from ..inputs import check_shape
@@ -16,9 +15,7 @@ from .shard import Setup, Shard
 from .workers import Workers
 
 
-def load(
-    X: Any, weights: Any, setup: Setup, workers: Workers, cleanup: ExitStack
-) -> tuple[list[Any], tuple[int, ...]]:
+def load(X: Any, weights: Any, setup: Setup, workers: Workers) -> tuple[list[Any], tuple[int, ...]]:
     """A handle for each chunk that has rows, and the length of every chunk."""
     with ExitStack() as scaffolding:
         if is_frame(X) and is_frame(weights):
@@ -32,20 +29,11 @@ def load(
         check_shape(rows.shape)
 
         sizes = tuple(map(int, rows.chunks[0]))
-        maker = _Maker(sizes, setup)
-        columns = [] if weights is None else [chunked_like(weights, sizes), "i"]
-        numbers = da.arange(len(sizes), chunks=1)
-        shards = da.blockwise(
-            maker,
-            "ij",
-            *(numbers, "i", rows, "ij", *columns),
-            name=f"anymeans-shard-{uuid4().hex}",
-            align_arrays=False,
-            adjust_chunks={"i": sizes},
-            meta=np.empty((0, 0), object),
-        )
+        arrays = [rows] if weights is None else [rows, chunked_like(weights, sizes)]
+        edges = [0, *accumulate(sizes)]
         # An empty chunk is computed too, to check that it is empty.
-        handles = workers.hold(list(shards.to_delayed()[:, 0]), cleanup)
+        makers = [partial(_shard, i, *span, edges[-1], setup) for i, span in enumerate(pairwise(edges))]
+        handles = workers.hold(makers, arrays)
         return [handle for handle, size in zip(handles, sizes, strict=True) if size], sizes
 
 
@@ -54,16 +42,12 @@ def _measured(arrays: list[da.Array]) -> list[da.Array]:
     return [a if is_sized(a) else with_sizes(a, sizes) for a, sizes in zip(arrays, lengths, strict=True)]
 
 
-class _Maker:
-    def __init__(self, sizes: tuple[int, ...], setup: Setup) -> None:
-        self._edges, self._setup = np.array([0, *accumulate(sizes)]), setup
-
-    def __call__(self, number: np.ndarray, rows: Array, weights: Array | None = None) -> Shard:
-        i = int(number[0])
-        start, stop = self._edges[i : i + 2].tolist()
-        if rows.shape[0] != stop - start:
-            raise ValueError(
-                f"Chunk {i} of X has {rows.shape[0]} rows where {stop - start} were expected. "
-                "X must declare its chunks truly, and give the same rows each time it is computed."
-            )
-        return Shard(rows, weights, start, int(self._edges[-1]), self._setup)
+def _shard(
+    number: int, start: int, stop: int, n: int, setup: Setup, rows: Array, weights: Array | None = None
+) -> Shard:
+    if rows.shape[0] != stop - start:
+        raise ValueError(
+            f"Chunk {number} of X has {rows.shape[0]} rows where {stop - start} were expected. "
+            "X must declare its chunks truly, and give the same rows each time it is computed."
+        )
+    return Shard(rows, weights, start, n, setup)

@@ -40,8 +40,8 @@ class DaskSource(Source):
         self.d, self.metric = int(self._rows.shape[1]), setup.metric
         self.home = Block(self._rows._meta, self.metric).home
         self.dtype = center_dtype(self._rows.dtype, self.home)
-        self._workers = workers_for(self._rows, setup.threads)
         self._cleanup, self._numbers = ExitStack(), count()
+        self._workers = workers_for(self._rows, setup.threads, self._cleanup)
         self._handles: list[Any] = []
         self._last: Assignment | None = None
 
@@ -51,7 +51,7 @@ class DaskSource(Source):
 
     def _load(self) -> None:
         if not self._handles:
-            handles, sizes = load(self.data, self._weights, self._setup, self._workers, self._cleanup)
+            handles, sizes = load(self.data, self._weights, self._setup, self._workers)
             self._sized = with_sizes(self._rows, sizes)
             if is_frame(self.data):  # an array's labels keep its own chunks, or they could not index it
                 self._rows = self._sized
@@ -135,7 +135,7 @@ class DaskSource(Source):
         sample = DaskSource(self._sized[indices], None, self._setup)
         self._cleanup.push(sample)
         handles = [
-            self._workers.take(handle, sample._cleanup, indices[start:stop] - first, start, len(indices))
+            sample._workers.take(handle, indices[start:stop] - first, start, len(indices))
             for handle, first, start, stop in zip(self._handles, self._edges, cuts, cuts[1:], strict=False)
             if start < stop
         ]

@@ -2,11 +2,12 @@
 
 import mmap
 import tempfile
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from functools import reduce
+from functools import partial, reduce
 from threading import Lock
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 from uuid import uuid4
 
 import dask
@@ -15,42 +16,45 @@ import dask.local
 import dask.threaded
 import numpy as np
 from dask.base import get_scheduler
-from dask.delayed import Delayed
+from dask.core import flatten
 
 from ..._core.arrays import Array
 from ..._kernels import default_threads
 from .. import disk
 from .shard import Call, Shard
 
+Maker: TypeAlias = Callable[..., Shard]
+_CRATE = 2**26  # bytes of rows, short of which chunks share a task
+
 
 class Workers(Protocol):
-    """A handle stands for a shard. All that is made here is released by `cleanup`."""
+    """A handle stands for a shard. All that is made here is released by the `cleanup` it was given."""
 
     def storable(self, rows: da.Array) -> da.Array:
         """`rows`, made fit to be held even if memory is short."""
 
     def persist(self, collections: list[Any], cleanup: ExitStack) -> list[Any]: ...
 
-    def hold(self, shards: list[Delayed], cleanup: ExitStack) -> list[Any]:
-        """Handles to the computed shards."""
+    def hold(self, makers: list[Maker], arrays: list[da.Array]) -> list[Any]:
+        """Handles to the shards that each maker makes from its chunk of every array."""
 
-    def take(self, handle: Any, cleanup: ExitStack, *args: Any) -> Any:
+    def take(self, handle: Any, *args: Any) -> Any:
         """A handle to `Shard.take(*args)`."""
 
     def run(self, call: Call, handles: list[Any], chosen: Iterable[int]) -> Any:
         """The merged results of the call on the chosen handles."""
 
 
-def workers_for(rows: da.Array, threads: int | None) -> Workers:
+def workers_for(rows: da.Array, threads: int | None, cleanup: ExitStack) -> Workers:
     """Follow the scheduler that Dask itself would use."""
     get = get_scheduler(collections=[rows])
     client = getattr(get, "__self__", None)
-    return Cluster(client, threads) if hasattr(client, "who_has") else Local(get, threads)
+    return Cluster(client, threads, cleanup) if hasattr(client, "who_has") else Local(get, threads, cleanup)
 
 
 class Local:
-    def __init__(self, get: Any, threads: int | None) -> None:
-        serial = get is dask.local.get_sync
+    def __init__(self, get: Any, threads: int | None, cleanup: ExitStack) -> None:
+        self._cleanup, serial = cleanup, get is dask.local.get_sync
         self._in_process = serial or get is dask.threaded.get
         self._threads = threads or (1 if serial else dask.config.get("num_workers", 0) or default_threads())
 
@@ -62,15 +66,15 @@ class Local:
     def persist(self, collections: list[Any], cleanup: ExitStack) -> list[Any]:
         return list(dask.persist(*collections))
 
-    def hold(self, shards: list[Delayed], cleanup: ExitStack) -> list[Any]:
-        held = list(dask.compute(*shards))
-        for shard in held:
-            cleanup.callback(shard.close)
-        return held
+    def hold(self, makers: list[Maker], arrays: list[da.Array]) -> list[Any]:
+        columns = [dask.local.get_sync(array.dask, _keys(array)) for array in dask.persist(*arrays)]
+        return [self._kept(shard) for shard in _made(makers, *columns)]
 
-    def take(self, handle: Shard, cleanup: ExitStack, *args: Any) -> Shard:
-        shard = handle.take(*args)
-        cleanup.callback(shard.close)
+    def take(self, handle: Shard, *args: Any) -> Shard:
+        return self._kept(handle.take(*args))
+
+    def _kept(self, shard: Shard) -> Shard:
+        self._cleanup.callback(shard.close)
         return shard
 
     def run(self, call: Call, handles: list[Any], chosen: Iterable[int]) -> Any:
@@ -118,14 +122,24 @@ class Overflow:
             self._file.close()
 
 
-class Cluster:
-    """Shards are futures, so the scheduler recomputes those that are lost and frees those that are released.
+class _Seat(NamedTuple):
+    """Where a shard is on a cluster."""
 
-    A call is one task for each worker, however many chunks there are.
+    crate: Any  # the future of a list of shards
+    place: int
+
+
+class Cluster:
+    """Shards lie in futures, so the scheduler recomputes those that are lost and frees those released.
+
+    Small chunks on one worker share a future, and a call is one task for each worker, so the scheduler's
+    work does not grow with the number of chunks.
     """
 
-    def __init__(self, client: Any, threads: int | None) -> None:
-        self._client, self._threads = client, threads
+    def __init__(self, client: Any, threads: int | None, cleanup: ExitStack) -> None:
+        self._client, self._threads, self._cleanup = client, threads, cleanup
+        self._passes: list[Any] = []
+        cleanup.callback(_release, self._passes)
 
     def storable(self, rows: da.Array) -> da.Array:
         return rows  # workers spill by themselves
@@ -138,44 +152,61 @@ class Cluster:
         cleanup.callback(_release, [future for future in futures_of(persisted) if id(future) not in theirs])
         return persisted
 
-    def hold(self, shards: list[Delayed], cleanup: ExitStack) -> list[Any]:
-        futures: list[Any] = self._client.compute(shards)
-        cleanup.callback(_release, futures)
-        return futures
+    def _submit(self, name: str, worker: str | None, function: Callable[..., Any], *args: Any) -> Any:
+        key = f"anymeans-{name}-{uuid4().hex}"
+        return self._client.submit(function, *args, key=key, workers=worker, allow_other_workers=bool(worker))
 
-    def take(self, handle: Any, cleanup: ExitStack, *args: Any) -> Any:
-        future = self._client.submit(Shard.take, handle, *args, key=f"anymeans-sample-{uuid4().hex}")
-        cleanup.callback(future.release)
-        return future
+    def _crate(self, worker: str | None, function: Callable[..., list[Shard]], *args: Any) -> Any:
+        crate = self._submit("shards", worker, function, *args)
+        self._cleanup.callback(crate.release)
+        return crate
+
+    def hold(self, makers: list[Maker], arrays: list[da.Array]) -> list[Any]:
+        from distributed import futures_of
+
+        rows, seats = arrays[0], {}
+        sizes = np.array(rows.chunks[0]) * rows.shape[1] * rows.dtype.itemsize
+        with ExitStack() as scaffolding:
+            arrays = self.persist(arrays, scaffolding)
+            futures = {future.key: future for future in futures_of(arrays)}
+            columns = [[futures[key] for key in _keys(array)] for array in arrays]
+            crates = []
+            for worker, held in self._placement(columns[0]):
+                for run in np.split(held, np.flatnonzero(np.diff(np.cumsum(sizes[held]) // _CRATE)) + 1):
+                    chunks = ([column[i] for i in run] for column in columns)
+                    crates.append(self._crate(worker, partial(_made, [makers[i] for i in run]), *chunks))
+                    seats.update({i: _Seat(crates[-1], place) for place, i in enumerate(run)})
+        for crate in crates:
+            if crate.exception() is not None:
+                crate.result()
+        return [seats[i] for i in range(len(makers))]
+
+    def take(self, handle: _Seat, *args: Any) -> _Seat:
+        return _Seat(self._crate(None, _taken, *handle, *args), 0)
 
     def run(self, call: Call, handles: list[Any], chosen: Iterable[int]) -> Any:
-        futures, wanted = [], set(chosen)
-        try:
-            for worker, held in self._placement(handles):
-                if shards := [handles[i] for i in held if i in wanted]:
-                    futures.append(
-                        self._client.submit(
-                            _serve,
-                            call,
-                            self._threads,
-                            len(held),
-                            *shards,
-                            key=f"anymeans-pass-{uuid4().hex}",
-                            workers=worker,
-                            allow_other_workers=worker is not None,
-                        )
-                    )
-            for future in futures:
-                future.exception()  # Ctrl-C within `gather` would leave it running, to log an error later
-            results = self._client.gather(futures)
-        finally:
-            _release(futures)
+        counts = Counter(seat.crate for seat in handles)
+        crates, places = list(counts), defaultdict(list)
+        for i in chosen:
+            places[handles[i].crate].append(handles[i].place)
+        futures, done = self._passes, len(self._passes)
+        for worker, held in self._placement(crates):
+            if wanted := [crates[i] for i in held if crates[i] in places]:
+                shards = sum(counts[crates[i]] for i in held)
+                serve = partial(_serve, call, self._threads, shards, [places[crate] for crate in wanted])
+                futures.append(self._submit("pass", worker, serve, *wanted))
+        # Dask spaces out a client's messages, so releasing the last pass any sooner would hold this one up.
+        _release(futures[:done])
+        del futures[:done]
+        for future in futures:
+            future.exception()  # Ctrl-C within `gather` would leave it running, to log an error later
+        results = self._client.gather(futures)
         if refusals := [result for result in results if isinstance(result, ValueError)]:
             raise refusals[0]
         return reduce(call.merge, results)
 
     def _placement(self, handles: list[Any]) -> list[tuple[str | None, list[int]]]:
-        """Each worker with the shards it is to serve. Those that none holds yet go singly, wherever."""
+        """Each worker with the futures that it is to serve. Those that none holds yet go singly, wherever."""
         holders = self._client.who_has(handles)
         if missing := [handle for handle in handles if not holders.get(handle.key)]:
             for handle in missing:
@@ -191,11 +222,24 @@ class Cluster:
         return [*groups.items(), *loose]
 
 
-def _serve(call: Call, threads: int | None, held: int, *shards: Shard) -> Any:
+def _keys(array: da.Array) -> list[Any]:
+    return list(flatten(array.__dask_keys__()))
+
+
+def _made(makers: list[Maker], *columns: list[Array]) -> list[Shard]:
+    return [make(*chunks) for make, *chunks in zip(makers, *columns, strict=True)]
+
+
+def _taken(crate: list[Shard], place: int, *args: Any) -> list[Shard]:
+    return [crate[place].take(*args)]
+
+
+def _serve(call: Call, threads: int | None, held: int, places: list[list[int]], *crates: list[Shard]) -> Any:
     from distributed import get_worker
 
+    shards = [crate[place] for crate, wanted in zip(crates, places, strict=True) for place in wanted]
     try:
-        return call.on(list(shards), threads or get_worker().state.nthreads, held)
+        return call.on(shards, threads or get_worker().state.nthreads, held)
     except ValueError as refusal:
         # Bad input is the caller's to hear of. As a failed task it would fill the workers' logs too.
         return refusal.with_traceback(None)
