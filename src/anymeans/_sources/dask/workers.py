@@ -3,7 +3,7 @@
 import mmap
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial, reduce
 from threading import Lock
@@ -35,7 +35,7 @@ class Workers(Protocol):
 
     def persist(self, collections: list[Any], cleanup: ExitStack) -> list[Any]: ...
 
-    def hold(self, makers: list[Maker], arrays: list[da.Array]) -> list[Any]:
+    def hold(self, makers: Sequence[Maker], arrays: list[da.Array]) -> list[Any]:
         """Handles to the shards that each maker makes from its chunk of every array."""
 
     def take(self, handle: Any, *args: Any) -> Any:
@@ -66,7 +66,7 @@ class Local:
     def persist(self, collections: list[Any], cleanup: ExitStack) -> list[Any]:
         return list(dask.persist(*collections))
 
-    def hold(self, makers: list[Maker], arrays: list[da.Array]) -> list[Any]:
+    def hold(self, makers: Sequence[Maker], arrays: list[da.Array]) -> list[Any]:
         columns = [dask.local.get_sync(array.dask, _keys(array)) for array in dask.persist(*arrays)]
         return [self._kept(shard) for shard in _made(makers, *columns)]
 
@@ -161,7 +161,7 @@ class Cluster:
         self._cleanup.callback(crate.release)
         return crate
 
-    def hold(self, makers: list[Maker], arrays: list[da.Array]) -> list[Any]:
+    def hold(self, makers: Sequence[Maker], arrays: list[da.Array]) -> list[Any]:
         from distributed import futures_of
 
         rows, seats = arrays[0], {}
@@ -226,7 +226,7 @@ def _keys(array: da.Array) -> list[Any]:
     return list(flatten(array.__dask_keys__()))
 
 
-def _made(makers: list[Maker], *columns: list[Array]) -> list[Shard]:
+def _made(makers: Sequence[Maker], *columns: list[Array]) -> list[Shard]:
     return [make(*chunks) for make, *chunks in zip(makers, *columns, strict=True)]
 
 
