@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from anymeans import kmeans
+from anymeans import MiniBatchKMeans, kmeans
 from anymeans._apply import Model
 
 # Of the 64 MB that the promise allows, so that inputs small enough to be quick still test the other terms.
@@ -55,6 +55,14 @@ def test_narrow_rows_take_a_few_numbers_each(kernel, metric, init):
         kmeans(X, 3, metric=metric, sample_weight=weights[: len(X)], kernel=kernel, max_iter=1, **start)
 
     assert extra_memory(fit, X) < allowance(X, 3, 0.5)
+
+
+def test_drawing_batches_by_weight_takes_a_few_numbers_a_row(kernel):
+    X = np.random.default_rng(1).standard_normal((3_000_000, 2), np.float32)
+    X[::10], weights = 0, np.arange(len(X)) % 3.0
+    model = MiniBatchKMeans(3, metric="cosine", kernel=kernel, random_state=0)
+    extra = extra_memory(lambda X: model.fit(X, sample_weight=weights[: len(X)]), X)
+    assert extra < allowance(X, 3, 0.5, fixed=FIXED // 4)
 
 
 def test_many_centres_make_no_table_of_all_distances(kernel):

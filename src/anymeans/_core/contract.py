@@ -182,6 +182,10 @@ class Source(ABC):
     def seeder(self) -> Seeder:
         """A fresh seeder over all the rows."""
 
+    def sampler(self) -> Seeder:
+        """A seeder that will be given no centre, and so only draws rows by their pull."""
+        return self.seeder()
+
     @abstractmethod
     def labels(self) -> Array:
         """The last assignment's labels, in the caller's library."""

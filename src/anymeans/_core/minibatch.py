@@ -167,8 +167,7 @@ class _Stream:
         self._source, self._schedule, self._rng = source, schedule, rng
         self.n, self._k = schedule.batch_size, centers.shape[0]
         self.home, self.metric = source.home, source.metric
-        # Before its first centre, a seeder draws rows by their pull.
-        seeder = None if all(source.map(_pulls_evenly)) else source.seeder()
+        seeder = None if all(source.map(_pulls_evenly)) else source.sampler()
         self._seeder = seeder if seeder is not None and seeder.mass() > 0 else None
         self._weight = source.n if self._seeder is None else self._seeder.mass()
         # In batches. A smaller first draw would blur refined centres, or starve some of the others for good.
@@ -210,6 +209,7 @@ class _Stream:
         self._whole |= max(2, batches) * self.n * _WHOLE >= source.n and left >= self._for_passes
         self.drawn += min(self._epoch, left) if self._whole else batches
         if self._whole:
+            self._seeder = None  # to make room
             self.running = source.assign(centers)
             self.ahead = Memory(np.array(to_host(self.running.weights)))
         else:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.arrays import HOST
 from .._core.block import Block
-from .._core.contract import Kernel
+from .._core.contract import Kernel, Seeder
 from .cores import default_threads
 from .patience import LONG, is_worth_loading
 from .portable import PortableKernel
@@ -51,6 +51,11 @@ def bind(block: Block, job: Job) -> Kernel:
     if job.choice == "tuned":
         raise ValueError(f'There is no tuned kernel for this input: {reason}. Use kernel="auto".')
     return PortableKernel(block)
+
+
+def sampler(block: Block) -> Seeder:
+    """See `Source.sampler`. It holds one number a row, where a tuned seeder holds the rows' codes too."""
+    return PortableKernel(block).seeder()
 
 
 def _why_not_on_cpu(block: Block, job: Job) -> str | None:

@@ -10,7 +10,7 @@ from .._core.arrays import Array
 from .._core.block import Block, center_dtype
 from .._core.contract import Kernel, Seeder, Source, Tally
 from .._core.counting import counted_medians
-from .._kernels import Job, bind
+from .._kernels import Job, bind, sampler
 from . import disk
 from .sharing import lacks_float64, like
 
@@ -80,6 +80,9 @@ class ArraySource(Source):
 
     def seeder(self) -> Seeder:
         return self._kernel.seeder()
+
+    def sampler(self) -> Seeder:
+        return sampler(self._block)
 
     def labels(self) -> Array:
         return like(self.data, self._kernel.labels())

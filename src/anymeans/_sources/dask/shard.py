@@ -15,7 +15,7 @@ from ..._core.arrays import Array, place_of
 from ..._core.block import Block
 from ..._core.contract import Kernel, Seeder, Tally
 from ..._core.metrics import Metric
-from ..._kernels import Job, bind
+from ..._kernels import Job, bind, sampler
 from ..disk import is_mapped
 from ..inputs import as_matrix, as_weights
 
@@ -101,8 +101,9 @@ class Shard:
     def seeder(self, number: int, centers: list[Array]) -> Seeder:
         """The seeder of that number, with these (1, d) centres added."""
         state, self._seeder = self._seeder, None
-        if state is None or state[0] != number or state[2] > len(centers):
-            state = number, self.kernel().seeder(), 0
+        if state is None or state[0] != number or state[2] > len(centers) or (centers and not state[2]):
+            state = None  # let go before allocating
+            state = number, self.kernel().seeder() if centers else sampler(self.kernel().block), 0
         for center in centers[state[2] :]:
             state[1].add(center, 0)
         self._seeder = number, state[1], len(centers)
