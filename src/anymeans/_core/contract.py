@@ -211,6 +211,10 @@ class Source(ABC):
         """What `update` would give, and its summed squared movement, if this source has a quicker way."""
         return None
 
+    def absorbed(self, centers: Array, counts: np.ndarray) -> tuple[Array, np.ndarray] | None:
+        """Running means and their `counts` with these rows added, if this source has a quicker way."""
+        return None
+
     def assign(self, centers: Array, *, final: bool = False) -> Tally:
         """`final` says that no update will follow, so the tally may lack its sums."""
         if self._assigned is not None and self._assigned[0] is centers and (final or not self._was_final):

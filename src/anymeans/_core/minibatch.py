@@ -92,8 +92,22 @@ def learn_from(
     batch: Source, centers: Array, memory: Memory, starved: float, rng: np.random.Generator
 ) -> tuple[Array, Memory]:
     """One step, on a batch that the caller chose. Each centre is the running mean of the rows it has won."""
-    running, memory = _absorb(batch, centers, memory, starved, rng)
-    return update(batch, centers, running)[0], memory
+    if quick := batch.absorbed(centers, memory.counts):
+        unchecked, weak = _starving(quick[1], memory.unchecked + batch.n, starved)
+        if weak is None:
+            return quick[0], Memory(quick[1], unchecked)
+    running, after = _absorb(batch, centers, memory, starved, rng)
+    # The update holds still a cluster that costs nothing, as one that won no row should be.
+    costs = running.costs * batch.home.put((after.counts != memory.counts).astype(float))
+    return update(batch, centers, running._replace(costs=costs))[0], after
+
+
+def _starving(counts: np.ndarray, unchecked: int, starved: float) -> tuple[int, np.ndarray | None]:
+    """The rows that are still unchecked, and a mask of the weak centres if a check is due and finds any."""
+    if unchecked < 10 * len(counts):
+        return unchecked, None
+    weak = counts < min(starved, 1) * counts.max()
+    return 0, weak if np.count_nonzero(weak) else None
 
 
 def learn(
@@ -127,15 +141,15 @@ def _absorb(
 ) -> tuple[Tally, Memory]:
     """The running tally once `batch` is added to it, and the memory to match."""
     home, tally, k = batch.home, batch.assign(centers), len(memory.counts)
-    counts, unchecked = memory.counts + to_host(tally.weights), memory.unchecked + batch.n
+    counts = memory.counts + to_host(tally.weights)
+    unchecked, weak = _starving(counts, memory.unchecked + batch.n, starved)
     cost = float(to_host(tally.costs).sum())
     unreached = counts == 0  # these stay where they are
     weights = counts + unreached
     sums = centers * home.put(memory.counts + unreached)[:, None]
     sums += tally.sums
-    if unchecked >= 10 * k:
-        unchecked, weak = 0, counts < min(starved, 1) * counts.max()
-        spare = _dispensable(batch, centers, counts, weak, tally) if weak.any() else ()
+    if weak is not None:
+        spare = _dispensable(batch, centers, counts, weak, tally)
         if wanted := min(len(spare), batch.n // 2):
             rows = costly_rows(batch, wanted, cost, rng)
             moved = spare[: len(rows)]

@@ -1,11 +1,12 @@
 """`MiniBatchKMeans`."""
 
 import math
+import operator
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -21,6 +22,14 @@ from .._result import clustering_of
 from .._sources import Request, open_source
 from .._sources.inputs import as_centers
 from .base import CenterEstimator
+
+
+class _Stream(NamedTuple):
+    """What saves time from one `partial_fit` to the next. It changes no result."""
+
+    parameters: tuple[Any, ...]
+    request: Request
+    spare: list[Any]
 
 
 class MiniBatchKMeans(CenterEstimator):
@@ -112,6 +121,7 @@ class MiniBatchKMeans(CenterEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
         rng = generator(self._seed())
+        self.__dict__.pop("_stream", None)
         options = self._options(sample_weight, rng)
         callback = self._report if self.verbose else self.callback
         passes = _PASSES if self.max_no_improvement is not None else max(_PASSES, options.max_iter)
@@ -129,6 +139,8 @@ class MiniBatchKMeans(CenterEstimator):
             outcome = learn(source, centers, schedule, rng, watch)
             if self.compute_labels:
                 warn_if_empty(source, _assigned(source, outcome.centers), ConvergenceWarning, stacklevel=3)
+            else:
+                source.map(_check_values)
             self._finish(source, outcome.centers, outcome.memory, rng, X)
             self.n_steps_ = outcome.steps
             self.n_iter_ = -(-self.n_steps_ * size // source.n)
@@ -144,12 +156,16 @@ class MiniBatchKMeans(CenterEstimator):
         state = self.__dict__
         fresh = "cluster_centers_" not in state
         rng = state.get("_rng") or generator(self._seed())
-        options = self._options(sample_weight, rng)
+        stream = self._open_stream(rng)
         if not fresh:
             self._model(X)
-        with open_source(X, _request(options, 1)) as source:
+        plain = stream.request
+        request = Request(
+            plain.metric, plain.job, sample_weight, plain.threads, spare=None if fresh else stream.spare
+        )
+        with open_source(X, request) as source:
             if fresh:
-                centers = self._start(source, options)[0]
+                centers = self._start(source, self._options(sample_weight, rng))[0]
             else:
                 centers = as_centers(self.cluster_centers_, source.d, source.home, "The centres")
                 if centers.dtype == source.home.xp.float64:  # a narrower batch must not round what was learnt
@@ -164,6 +180,16 @@ class MiniBatchKMeans(CenterEstimator):
             self._finish(source, centers, memory, rng, X if fresh else None)
         self.n_steps_ = state.get("n_steps_", 0) + 1
         return self
+
+    def _open_stream(self, rng: np.random.Generator) -> _Stream:
+        """Checking the parameters takes as long as a small batch does, so it waits until one changes."""
+        stream, parameters = self.__dict__.get("_stream"), _parameters(self)
+        if stream is None or not all(map(operator.is_, parameters, stream.parameters)):
+            stream = self._stream = _Stream(parameters, _request(self._options(None, rng), 1), [])
+        return stream
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_stream"}
 
     def _options(self, sample_weight: Any, rng: np.random.Generator) -> Options:
         one_of("metric", self.metric, ("euclidean", "cosine"), " (medians cannot be learnt from batches)")
@@ -203,11 +229,7 @@ class MiniBatchKMeans(CenterEstimator):
         self, source: Source, centers: Array, memory: Memory, rng: np.random.Generator, named: Any
     ) -> None:
         """Keep what was learnt, and the columns of `named` if it is given."""
-        result = None
-        if self.compute_labels:
-            result = clustering_of(source, _assigned(source, centers), named)
-        else:
-            source.map(_check_values)
+        result = clustering_of(source, _assigned(source, centers), named) if self.compute_labels else None
         if named is not None:
             self._keep_columns(named, source.d)
         self._keep_labels(result)
@@ -225,6 +247,9 @@ _SHARED = (
     *("n_clusters", "metric", "init", "n_init", "refine", "max_iter", "tol"),
     *("kernel", "n_threads", "callback", "progress"),
 )
+_parameters = operator.attrgetter(
+    *_SHARED, "compute_labels", "batch_size", "max_no_improvement", "init_size", "reassignment_ratio"
+)
 
 
 def _request(options: Options, passes: int) -> Request:
@@ -234,7 +259,7 @@ def _request(options: Options, passes: int) -> Request:
 
 def _assigned(source: Source, centers: Array) -> Descent:
     tally = source.assign(centers, final=True)
-    cost = float(source.home.xp.sum(tally.costs))
+    cost = tally.cost
     return Descent(centers, tally, cost, (), converged=cost == 0, stopped=False)
 
 

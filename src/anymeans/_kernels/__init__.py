@@ -28,7 +28,8 @@ class Job:
     distances: bool = False  # the work is `Kernel.distances`
 
 
-def bind(block: Block, job: Job) -> Kernel:
+def bind(block: Block, job: Job, spare: list[Any] | None = None) -> Kernel:
+    """With `spare`, a tuned kernel is a `BatchKernel`: the one in that list, if it suits the block."""
     if job.choice == "portable":
         return PortableKernel(block)
     if compat.is_cupy_array(block.X) and job.choice == "tuned":
@@ -41,13 +42,21 @@ def bind(block: Block, job: Job) -> Kernel:
         seconds = _portable_seconds(block, job) * (100 if job.distances else 1)
         # A hundred or two rows converge long before the estimate, and one pass over them repays no set-up.
         tiny = job.choice == "auto" and block.n * job.k * (block.d + 10) <= 10_000
-        if not (tiny and job.passes <= 2) and is_worth_loading(seconds / (5 if tiny else 1), job.choice):
+        # The estimate is for one assignment, and a step of a stream takes about as long as four.
+        effort = seconds * 4 if spare is not None else seconds / (5 if tiny else 1)
+        if not (tiny and job.passes <= 2 and spare is None) and is_worth_loading(effort, job.choice):
             from .cpu.kernel import CpuKernel
 
-            if block.fitting and job.passes <= 1 and block.n * job.k * (block.d + 8) < 2e8:
+            if block.fitting and job.passes <= 1 and block.n * (job.k + 100) * (block.d + 8) < 2e8:
                 block.threads = 1  # a batch this small is done before a new thread would be of use
             # Where the choice hung on what this process had done before, it must not change a bit.
-            return CpuKernel(block, mirror=seconds <= LONG)
+            if spare is None:
+                return CpuKernel(block, mirror=seconds <= LONG)
+            if spare and (kernel := spare.pop()).turn_to(block, mirror=seconds <= LONG):
+                return kernel
+            from .cpu.batches import BatchKernel
+
+            return BatchKernel(block, mirror=seconds <= LONG)
     if job.choice == "tuned":
         raise ValueError(f'There is no tuned kernel for this input: {reason}. Use kernel="auto".')
     return PortableKernel(block)

@@ -13,6 +13,7 @@ from .._core.contract import Source
 from .._core.metrics import Metric
 from .._kernels import Job
 from .array import ArraySource
+from .batch import MOST_ROWS, BatchSource
 from .disk import is_mapped
 from .inputs import as_matrix, as_weights, check_some_weight, is_sparse
 from .sharing import shared
@@ -27,6 +28,7 @@ class Request:
     weights: Any = None
     threads: int | None = None
     fitting: bool = True
+    spare: list[Any] | None = None  # for a batch of a stream: see `BatchSource`
 
 
 @contextmanager
@@ -50,7 +52,12 @@ def open_source(X: Any, request: Request) -> Iterator[Source]:
     rows = as_matrix(view)
     with _on_device(rows):
         block = _block(Block, rows, place_of(rows), request)
-        with ArraySource(block, request.job, X if compat.is_array_api_obj(X) else rows) as source:
+        data, spare = X if compat.is_array_api_obj(X) else rows, request.spare
+        if spare is not None and block.place is HOST and block.n <= MOST_ROWS:
+            opened: Source = BatchSource(block, request.job, data, spare)
+        else:
+            opened = ArraySource(block, request.job, data)
+        with opened as source:
             yield source
 
 

@@ -36,6 +36,8 @@ _COMPLEX = "Complex data not supported. Give the real and imaginary parts of {na
 
 
 def _as_numpy(X: Any, name: str) -> np.ndarray:
+    if type(X) is np.ndarray and X.dtype.kind in "biuf":
+        return X
     if isinstance(X, np.ma.MaskedArray) and X.mask.any():
         place = tuple(np.argwhere(X.mask)[0].tolist())
         raise ValueError(f"{name} has a masked value at {place}. Drop that row or fill in the value.")

@@ -29,6 +29,8 @@ def detached(array: Array) -> Array:
 
 def like(data: Any, array: Array) -> Array:
     """A result that was computed on a view of `data`, in the library of `data` and on its device."""
+    if type(data) is np.ndarray:
+        return array
     if compat.is_torch_array(data):
         if compat.is_torch_array(array):
             return array

@@ -38,6 +38,14 @@ def own_costs(sweeper: Sweeper, centers: np.ndarray, labels: np.ndarray) -> np.n
     return job.out
 
 
+def packed_costs(sweeper: Sweeper, tracker: Tracker) -> np.ndarray:
+    """`own_costs` for the tracker's last search, whose centres are at hand."""
+    rows, codes, centers = sweeper.rows, sweeper.codes, tracker.search.panels.exact
+    job = _Job(rows=rows, tile=codes.tile, centers=centers, labels=tracker.labels, out=np.empty(rows.n))
+    sweeper.stream(_keep_costs, job, codes.tiles, rows.n * (rows.d + 15))
+    return job.out
+
+
 def _search_then(
     sequel: Entry, sweeper: Sweeper, centers: np.ndarray, size: int
 ) -> tuple[Tracker, np.ndarray]:
