@@ -22,6 +22,7 @@ FAR = 1e30  # the error of a point too remote to encode: no bound then excludes 
 BLANK = math.inf  # the error that marks an all-zero row under cosine
 FLOOR = 2.0**-40  # part of every error, so that underflow needs no other care
 SLACK = 32 * 2**20  # bytes, of the fixed part of the memory promise
+_PULL_BYTES = 10  # a row, for the mask and the pulls of a block with blank rows
 
 
 class Code(NamedTuple):
@@ -106,6 +107,8 @@ class Codes(Struct):
         block = self.block
         room = share * block.resident * block.d * max(4, block.X.itemsize) + 8
         room += SLACK * block.fraction / block.n
+        if vars(block).get("blank") is not None:  # asking for it would take a pass over the rows
+            room -= _PULL_BYTES
         if self._spare and wanted > room - self._spare:
             self.read_from(block.X)
         return room - self._spare
