@@ -50,16 +50,19 @@ def bind(block: Block, job: Job, spare: list[Any] | None = None) -> Kernel:
             if block.fitting and job.passes <= 1 and block.n * (job.k + 100) * (block.d + 8) < 2e8:
                 block.threads = 1  # a batch this small is done before a new thread would be of use
             # Where the choice hung on what this process had done before, it must not change a bit.
-            if spare is None:
-                return CpuKernel(block, mirror=seconds <= LONG)
-            if spare and (kernel := spare.pop()).turn_to(block, mirror=seconds <= LONG):
-                return kernel
-            from .cpu.batches import BatchKernel
-
-            return BatchKernel(block, mirror=seconds <= LONG)
+            mirror = seconds <= LONG
+            return CpuKernel(block, mirror=mirror) if spare is None else _batch_kernel(block, spare, mirror)
     if job.choice == "tuned":
         raise ValueError(f'There is no tuned kernel for this input: {reason}. Use kernel="auto".')
     return PortableKernel(block)
+
+
+def _batch_kernel(block: Block, spare: list[Any], mirror: bool) -> Kernel:
+    if spare and (kernel := spare.pop()).turn_to(block, mirror=mirror):
+        return kernel
+    from .cpu.batches import BatchKernel
+
+    return BatchKernel(block, mirror=mirror)
 
 
 def sampler(block: Block) -> Seeder:
