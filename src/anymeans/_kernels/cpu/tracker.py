@@ -19,6 +19,7 @@ from .sweeper import Sweeper
 from .vectors import load, store_first
 
 _GROUP_WORDS = 64  # a group's dot products must outweigh the upkeep of its bounds
+_GROUPED_FROM = 400  # and those with all the centres, the listing of rows by group
 _WORTH_GROUPING = 50_000  # words of codes
 # Neighbours pay where the columns are few enough for some centres to be near, and each has many rows.
 _NEIGHBOURLY_COLUMNS, _NEIGHBOURLY_ROWS = 32, 128
@@ -106,7 +107,8 @@ class Tracker:
         search.neighbourly = search.tracked and codes.rows.d < _NEIGHBOURLY_COLUMNS and 8 < k <= most
         # As many groups as pay for their bounds, and as there is memory for.
         words = _GROUP_WORDS * (1.5 if search.neighbourly else 1 if search.tracked else 4)
-        groups = int(-(-k // LANES) * (codes.width + 8) / words)
+        dense = -(-k // LANES) * (codes.width + 8)
+        groups = int(dense / words) if dense >= _GROUPED_FROM else 1
         if search.tracked:
             held = codes.width if codes.kept else 0
             groups = min(groups, int(codes.room(0.7, 4 * (held + min(groups, MOST_GROUPS))) / 4) - held)
