@@ -124,9 +124,9 @@ class Sweeper:
         reading = d * (1 if self.rows.row_bytes else 8) + 200
         rereading = counts[REREAD] * reading + counts[GAPS] * (d / 3 + 30)
         self.last_cycles = filtering + rereading
-        # int8 can lose a little each pass, which adds up. int16 fails badly or not at all.
-        saved = filtering * (codes.width / (codes.width + 8) if codes.narrow else 4)
-        self._regret = max(0, self._regret * codes.narrow + rereading - saved)
+        # The next wider code would double the time of the products, or treble it if that is float32.
+        saved = filtering * codes.width / (codes.width + 8) * (1 if codes.narrow else 2)
+        self._regret = max(0, self._regret + rereading - saved)
         return counts[CHANGED]
 
     def _collect(self) -> list[int]:
