@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from numba import float32, float64
+from numba import float64
 
 from ..portable.sums import weighted_total
 from .jit import Entry, inline, routine, task
-from .rows import Rows, gap, read_batch, row_at, two_sum
+from .rows import Rows, read_batch, row_gap, two_sum
 from .scratch import Scratch
 from .structs import F64, I32, Struct, aligned
 from .sweeper import Sweeper
@@ -74,17 +74,12 @@ def total_cost(sweeper: Sweeper, centers: np.ndarray) -> float:
 @routine
 def _find_costs(job: _Job, scratch: Scratch, start: int, count: int, out: F64) -> None:
     rows, labels, pitch = job.rows, job.labels + start, job.rows.pitch
-    if rows.plain == 4:
-        for r in range(count):
-            out[r] = gap(rows, view(row_at(rows, start + r), float32), job.centers + labels[r] * pitch)
-        return
     for first in range(0, count, rows.batch):
         if not rows.plain:
             read_batch(rows, start, scratch.counting, first, count, scratch.rows, scratch.blank)
         for r in range(first, min(first + rows.batch, count)):
             i = r - first
-            row = view(row_at(rows, start + r), float64) if rows.plain else scratch.rows + i * pitch
-            out[r] = gap(rows, row, job.centers + labels[r] * pitch)
+            out[r] = row_gap(rows, start + r, scratch.rows + i * pitch, job.centers + labels[r] * pitch)
             if rows.unit:
                 out[r] = 1.0 if scratch.blank[i] else out[r] * 0.5
 

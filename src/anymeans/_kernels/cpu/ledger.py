@@ -13,12 +13,12 @@ from numba import float64, int64
 from ..._core.contract import Tally
 from ..portable.ledger import CANCELLED, find_anchor
 from .jit import Entry, inline, routine, task
-from .rows import IDLE, ONE, PULL, SQUARE, Rows, dot, gap, read_batch, squared_gap, two_sum
+from .rows import IDLE, ONE, PULL, SQUARE, Rows, dot, read_batch, row_gap, squared_gap, two_sum
 from .scratch import DOUBTFUL, MOST_ROWS, Scratch
 from .search import Search
 from .structs import F64, U8, Struct, aligned
 from .team import Team
-from .vectors import absolute, bits, load, prefetch, prefetch_span, splat, store
+from .vectors import absolute, bits, load, prefetch, prefetch_span, splat, store, view
 
 # The sums are rebuilt once one falls this far below its peak, as when an outlier leaves.
 _FADED = 2.0**-45
@@ -273,20 +273,23 @@ def _add_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
     slab, part, begin, end = _slab_of(ledger, index)
     table = _sums_of(ledger, ledger.direct, 8, slab * ledger.k)
     _clear(ledger, table, 8, part)
+    gaps = view(scratch.floats, float64)
     for start in range(begin, end, ledger.tile):
         labels, listed = ledger.search.labels + start, 0
         for r in range(min(ledger.tile, end - start)):
             scratch.picks[listed] = r
             listed += int64(ledger.flags[labels[r]]) & _holds(part, labels[r])
         for first in range(0, listed, rows.batch):
-            batch = read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
-            picks = scratch.picks + first
+            batch, picks = min(rows.batch, listed - first), scratch.picks + first
+            if not rows.plain:
+                read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
+            for i in range(batch):  # apart from the sums, so that several rows are under way at once
+                center = ledger.search.panels.exact + labels[picks[i]] * rows.pitch
+                gaps[i] = row_gap(rows, start + picks[i], scratch.rows + i * rows.pitch, center)
             for i in range(batch):
-                j = labels[picks[i]]
-                value = gap(rows, scratch.rows + i * rows.pitch, ledger.search.panels.exact + j * rows.pitch)
-                store(scratch.pair, splat(value, float64, 8))
+                store(scratch.pair, splat(gaps[i], float64, 8))
                 pull = _pull(rows, scratch, start + picks[i], i)[0]
-                _add(ledger, _sums_of(ledger, table, 8, int64(j)), scratch.pair, pull, 8)
+                _add(ledger, _sums_of(ledger, table, 8, int64(labels[picks[i]])), scratch.pair, pull, 8)
 
 
 @task

@@ -178,6 +178,14 @@ def row_at(rows: Rows, row: int) -> U8:
 
 
 @inline
+def row_gap(rows: Rows, row: int, copy: F64, b: F64) -> float:
+    """The gap from a row: in place if the rows are plain, and otherwise from the `copy` that was read."""
+    if rows.plain == 4:
+        return gap(rows, view(row_at(rows, row), float32), b)
+    return gap(rows, view(row_at(rows, row), float64) if rows.plain else copy, b)
+
+
+@inline
 def _from_half(raw: Vec) -> Vec:
     # By bits, since not every processor has the instruction.
     wide = convert(raw, uint32)

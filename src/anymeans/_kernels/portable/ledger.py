@@ -21,7 +21,7 @@ def find_anchor(block: Block) -> Array | None:
 
 
 class Ledger:
-    """Each cluster's exact sums of: rows, their squares from the anchor, pull, blank rows' weight, and ones."""
+    """Each cluster's exact sums of: rows, squares from the anchor, pull, blank rows' weight, and ones."""
 
     def __init__(self, block: Block, k: int) -> None:
         self._block, self.k = block, k
