@@ -5,15 +5,17 @@ from itertools import combinations
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from anymeans._core.lloyd import descend
 from anymeans._core.metrics import METRICS
 from anymeans._core.refine import breathing
 from anymeans._core.refine.polish import polished
-from anymeans._core.refine.prices import joining, masses, ranking
+from anymeans._core.refine.prices import coordinates, gaps_between, joining, masses, ranking
 from anymeans._core.stopping import Stopping
 from anymeans._kernels import Job
 from anymeans._sources import Request, open_source
+from tests import oracle
 
 
 def opened(X, weights=None):
@@ -52,10 +54,42 @@ def test_polish_moves_a_row_that_lloyd_leaves():
         assert polished(source, descend(source, centers, Stopping())) is None
 
 
+@pytest.mark.parametrize(("count", "d"), [(3, 5), (9, 300), (70, 2100)])
+@pytest.mark.parametrize("scale", [1e-130, 1, 1e130])
+def test_coordinates_keep_the_gaps_between_points_that_depend_on_one_another(count, d, scale):
+    points = np.random.default_rng(0).normal(1e3, size=(count, d)) * scale
+    points[1], points[-1] = points[2], (points[0] + points[2]) / 2
+    spots, expected = coordinates(points, points[0]), ((points[:, None] - points) ** 2).sum(axis=2)
+    assert spots.shape == (count, count if d > 5 else d)
+    assert_allclose(gaps_between(spots, spots), expected, atol=1e-9 * expected.max())
+
+
+@pytest.mark.parametrize("d", [2, 200, 20_000])
+def test_a_twin_takes_a_fair_share_of_its_cluster_in_any_number_of_columns(d):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, d)) + np.arange(150)[:, None] % 3 * 50
+    with opened(X) as source:
+        now = descend(source, X[:3], Stopping())
+        centers = np.concatenate([now.centers, breathing.twins(source, now, 3, 0, rng)])
+    assert np.bincount(oracle.costs(X, centers, "euclidean").argmin(axis=1), minlength=6).min() >= 5
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_polishing_wide_rows_lowers_their_cost(name, kind):
+    rng = np.random.default_rng(0)
+    X, weights = rng.random((90, 3000)) * (rng.random((90, 3000)) < 0.02), rng.uniform(0.5, 2, 90)
+    with open_source(kind(X), Request(METRICS[name], Job("portable", passes=9), weights)) as source:
+        stuck = descend(source, source.metric.view(X[:5]), Stopping(tol=0))
+        centers = polished(source, stuck)
+    assert oracle.costs(X, centers, name).min(axis=1) @ weights < stuck.cost * (1 - 1e-5)
+
+
 @pytest.mark.parametrize("seed", range(5))
-def test_the_cheapest_pair_is_merged(seed):
+@pytest.mark.parametrize("d", [3, 400])
+def test_the_cheapest_pair_is_merged(seed, d):
     rng = np.random.default_rng(seed)
-    X, weights = rng.normal(size=(8, 3)), rng.uniform(0.1, 9, 8)
+    X, weights = rng.normal(size=(8, d)), rng.uniform(0.1, 9, 8)
     pair = min(map(list, combinations(range(8), 2)), key=lambda p: cluster_cost("", X[p], weights[p]))
     with opened(X, weights) as source:
         centers = breathing.merged(source, descend(source, X, Stopping()), 7, 0, rng)

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from anymeans import MiniBatchKMeans, kmeans
 from anymeans._apply import Model
@@ -76,3 +77,17 @@ def test_transform_holds_its_output_once(kernel):
     X = np.random.default_rng(3).random((40_000, 8), np.float32)
     output = 4 * len(X) * 250
     assert extra_memory(Model(X[:250], kernel=kernel).distances, X) < output + allowance(X, 250, 0.75)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"metric": "cosine"}, {"init": "k-means||"}, {"init": "random", "n_init": 2}], ids=str
+)
+def test_a_refined_fit_of_wide_sparse_rows_holds_a_few_copies_of_the_centres(options):
+    X = sparse.random_array((600, 40_000), density=0.001, rng=np.random.default_rng(0), format="csr")
+    kmeans(X[:300], 9, kernel="tuned", **options)
+    tracemalloc.start()
+    result = kmeans(X, 40, kernel="tuned", random_state=0, **options)
+    left, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert left < 2 * result.centers.nbytes + FIXED / 2
+    assert result.history[-1].phase == "refine" and peak < 9 * result.centers.nbytes + FIXED / 2

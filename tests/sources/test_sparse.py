@@ -179,3 +179,34 @@ def test_refusals(kernel):
     for column in (-1, 90):
         rows.indices[3] = column
         refused(rows, "not a valid sparse matrix")
+
+
+@pytest.mark.parametrize("column", [-1, 90, 2**30])
+@pytest.mark.parametrize("at", [0, 700, -1])
+@pytest.mark.parametrize("year", [0, 2000])
+def test_a_column_out_of_range_is_refused_wherever_it_is(kernel, column, at, year):
+    dense = np.tile(X, (6, 1))
+    dense[:, 5] = year
+    rows = sparse.csr_array(dense)
+    rows.indices[at] = column
+    with pytest.raises(ValueError, match="not a valid sparse matrix"):
+        kmeans(rows, 2, kernel=kernel)
+
+
+def test_arrays_that_disagree_are_refused_and_spare_storage_is_ignored(kernel):
+    def altered(**arrays):
+        rows = sparse.csr_array(X)
+        vars(rows).update({name: change(getattr(rows, name)) for name, change in arrays.items()})
+        return rows
+
+    for rows in (
+        altered(data=lambda a: a[:-1]),
+        altered(data=lambda a: a[:-1], indices=lambda a: a[:-1]),
+        altered(indptr=lambda a: a[:-1]),
+        altered(indptr=lambda a: np.r_[a[:1] + 1, a[1:]]),
+        altered(indptr=lambda a: a[np.r_[0, 2, 1, 3:201]]),
+    ):
+        with pytest.raises(ValueError, match="not a valid sparse matrix"):
+            kmeans(rows, 2, kernel=kernel)
+    check(altered(data=lambda a: np.r_[a, np.nan], indices=lambda a: np.r_[a, a[:1] + 999]), kernel=kernel)
+    check(altered(data=lambda a: np.repeat(a, 2)[::2].astype(">f8")), kernel=kernel)

@@ -87,7 +87,7 @@ class Cosine(Metric):
         place = place_of(centers)
         xp = place.xp
         centers = self.view(centers)
-        aimless = ~xp.any(centers, axis=1, keepdims=True)
+        aimless = ~xp.any(centers != 0, axis=1, keepdims=True)
         if xp.any(aimless):
             # When the pulls cancel, every direction costs the same.
             centers = xp.where(

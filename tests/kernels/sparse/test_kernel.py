@@ -41,6 +41,24 @@ def test_resting_clusters_keep_exact_centres_labels_and_costs(metric, dtype, d, 
     assert_allclose(result.inertia, costs.min(axis=1) @ weights, rtol=1e-12)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("k", [2, 5, 9])
+@pytest.mark.parametrize("length", [0.01, 1, 30])
+def test_no_skipped_row_keeps_a_wrong_label(metric, k, length):
+    dense = np.random.default_rng(k).normal(size=(1501, 4))  # in few columns, the bounds are tight
+    with closing(
+        bind_sparse(SparseBlock(as_csr(sparse.csr_array(dense)), METRICS[metric]), Job("tuned", k, 50))
+    ) as kernel:
+        centers = oracle.seen(dense[:k], "cosine") * length
+        for turn in range(15):
+            tally = kernel.assign(centers)
+            assert_array_equal(kernel.labels(), oracle.costs(dense, centers, metric).argmin(axis=1))
+            centers = kernel.means(centers, tally)[0]
+            if turn % 4 == 3:  # which must not disturb what is remembered
+                kernel.predict(dense[turn : 2 * turn])
+                kernel.runner_up()
+
+
 @pytest.mark.parametrize("spread", [0, 60])  # limbs cannot hold the second
 def test_sums_made_in_several_runs_have_the_same_bits(monkeypatch, spread):
     X = texts(900, 301)

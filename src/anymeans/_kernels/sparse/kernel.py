@@ -81,7 +81,7 @@ class SparseKernel:
         return self._gaps.nearest(self._see(centers))
 
     def conclude(self, centers: Array) -> Tally:
-        self._forget()
+        self._ledger.clear()
         self._centers = seen = self._see(centers)
         self._labels = labels = self._gaps.nearest(seen)
         block, costs = self.block, self.costs()
@@ -105,11 +105,8 @@ class SparseKernel:
         self._check()
         return SparseSeeder(self.block, self._rows, self._gaps)
 
-    def _forget(self) -> None:
-        self._ledger = Ledger(self.block, self._rows, self._gaps)
-
     def close(self) -> None:
-        self._forget()
+        self._ledger.clear()
         self._rows.close()
 
 

@@ -43,6 +43,9 @@ class Ledger:
     def __init__(self, block: Block, rows: Rows, gaps: Gaps) -> None:
         self._block, self._rows, self._gaps = block, rows, gaps
         self._pull = np.ones(block.n) if block.pull is None else block.pull
+        self.clear()
+
+    def clear(self) -> None:
         self._book = Book(0, self._pull, np.zeros(2))
         self._last: tuple[Tally, Centers, Sweep] | None = None
         self.offered: Centers | None = None  # the latest means
