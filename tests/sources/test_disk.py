@@ -10,6 +10,7 @@ import pytest
 import anymeans
 from anymeans._core.contract import Source
 from anymeans._sources import disk
+from anymeans._sources.array import ArraySource
 
 VIEWS = {
     "whole": lambda X: X,
@@ -109,6 +110,7 @@ def test_a_file_too_large_to_cache_is_seeded_in_a_few_passes(tmp_path, monkeypat
     expected = anymeans.kmeans(X, 100, init="k-means||", **options)
     monkeypatch.setattr(disk, "room", lambda: X.nbytes - 1)
     monkeypatch.setattr(Source, "_assign", lambda source, c: passes.append(source.n) or plain(source, c))
+    monkeypatch.setattr(ArraySource, "_conclude", Source._assign)
     assert_same_bits(anymeans.kmeans(mapped(X, tmp_path), 100, **options), expected)
     assert passes.count(len(X)) == 5 + 2
 
