@@ -70,8 +70,13 @@ def search_tiles(search: Search, scratch: Scratch, run: int) -> None:
     codes = search.codes
     for index in range(run * codes.run, min((run + 1) * codes.run, codes.tiles)):
         _search_tile(search, scratch, index)
-        if search.sequel:
-            call_address(search.sequel, (at_address(search.sequel_job), scratch, index))
+        run_sequel(search, scratch, index)
+
+
+@inline
+def run_sequel(search: Search, scratch: Scratch, index: int) -> None:
+    if search.sequel:
+        call_address(search.sequel, (at_address(search.sequel_job), scratch, index))
 
 
 @inline

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from . import direct
 from .grouping import shared_order
 from .jit import task
 from .keys import least_keys, row_keys
@@ -57,6 +58,8 @@ class Tracker:
         sweeper, search = self._sweeper, self.search
         codes, first = sweeper.codes, search.panels is None
         sweeper.reconsider()
+        if not (search.tracked or search.barring or codes.rows.unit) and direct.suits(*centers.shape):
+            return self._label_directly(centers)
         search.first = first
         search.fresh = (
             first or search.panels.kind != codes.kind or (self._scattered and search.panels.groups > 1)
@@ -86,6 +89,15 @@ class Tracker:
         stale = not search.panels.grouped or (2 * changed > codes.rows.n and not search.fresh)
         self._scattered = stale and codes.rows.n * (codes.width + 8) > _WORTH_GROUPING
         return changed
+
+    def _label_directly(self, centers: np.ndarray) -> int:
+        sweeper, codes, (k, d) = self._sweeper, self._sweeper.codes, centers.shape
+        self.search.panels = Panels(codes, Rows(centers, codes.block.metric.name), 1)
+        self.search.panels.pack(sweeper.team, centers)
+        ready, cycles = codes.ready, codes.rows.n * k * (d + 1) / 8
+        sweeper.run(direct.label_tiles, self.search, codes.share_out(k), cycles)
+        codes.ready = ready  # this pass made none
+        return codes.rows.n
 
     def copy_labels(self) -> np.ndarray:
         """On all threads, since first touching the memory takes as long as a late iteration."""
