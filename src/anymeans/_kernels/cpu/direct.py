@@ -13,7 +13,7 @@ from .structs import I32
 from .vectors import absolute, bits, convert, load, load_apart, local, select, splat, store, view
 
 _COLUMNS = 7  # with more, NumPy no longer adds a gap's terms from left to right
-_TERMS = 160
+_TERMS = 192
 
 
 def suits(k: int, d: int) -> bool:
