@@ -1,6 +1,7 @@
 """The same work on other kinds of input, against plain float32.
 
-Each workload is rounded to the integers 0 to 255, so that every type holds the very same values.
+Each workload is rounded to the integers 0 to 255, so that every type holds the very same values. Such values
+let a Fortran array be copied into bytes, so that order is also timed on fractions, which fill a float32.
 """
 
 import numpy as np
@@ -10,17 +11,23 @@ from bench.measure import isolated
 from bench.report import Table
 from bench.workloads import start, to_bytes
 
-KINDS = ("float32", "uint8", "float16", "fortran", "weighted")
+# Each kind, and the one that it is set against.
+BASES = dict.fromkeys(("uint8", "float16", "fortran", "weighted"), "float32") | {
+    "fortran-fractions": "fractions"
+}
+KINDS = ("float32", "fractions", *BASES)
 
 
 def fit(workload, kind):
     X, k = workload.load()
-    X = to_bytes(X).astype(np.float32)
+    X = (X * (np.pi / 4) if kind.endswith("fractions") else to_bytes(X)).astype(np.float32)
     init, options = start(X, k), {}
     if kind == "weighted":
         options["sample_weight"] = np.random.default_rng(0).uniform(0.5, 1.5, len(X))
-    else:
-        X = np.asfortranarray(X) if kind == "fortran" else X.astype(kind)
+    elif kind.startswith("fortran"):
+        X = np.asfortranarray(X)
+    elif kind != "fractions":
+        X = X.astype(kind)
     return measure_fit("anymeans", X, k, init, **options)
 
 
@@ -29,8 +36,8 @@ def run(options):
     for workload in options.workloads():
         for name in options.pick([f"anymeans {kind}" for kind in KINDS]):
             table.add(workload.name, name, isolated(fit, workload, name.split()[1]))
-    for kind in KINDS[1:]:
+    for kind, base in BASES.items():
         table.target(
-            f"{kind} time / float32", table.ratios(f"anymeans {kind}", "anymeans float32"), at_most=1.3
+            f"{kind} time / {base}", table.ratios(f"anymeans {kind}", f"anymeans {base}"), at_most=1.3
         )
     yield table

@@ -6,6 +6,8 @@ row, a few copies of the centres (here eight, in float64) and 64 MB.
 
 from functools import partial
 
+import numpy as np
+
 from bench.libraries import ADAPTERS, fitted
 from bench.measure import isolated, timed
 from bench.report import Table
@@ -20,6 +22,7 @@ CALLS = {
     "anymeans same-work": {},
     "anymeans default": {},
     "anymeans uint8": SHORT,
+    "anymeans fortran": SHORT,
     "anymeans cosine": {"metric": "cosine", **SHORT},
     "anymeans manhattan": {"metric": "manhattan", "max_iter": 2},
     "anymeans predict": {},
@@ -37,6 +40,8 @@ def peak(workload, name):
     library, _, variant = name.partition(" ")
     if variant == "uint8":
         X = to_bytes(X)
+    if variant == "fortran":
+        X = np.asfortranarray(X)
     if variant == "predict":
         call = partial(fitted(library, start(X, k)).predict, X)
     else:

@@ -33,6 +33,9 @@ SHAPES = [
         for d in (3, 40)
     ),
     Shape(200_000, 10, 100, "offset", "float64"),
+    Shape(2_500, 1_000, 3, "offset", "float64"),
+    Shape(100_000, 37, 33, "tails"),
+    Shape(4_000, 45, 14, "apart"),
     Shape(100_000, 100, 30, "binary"),
     Shape(200_000, 8, 8, "noise"),
     Shape(20_000, 1_000, 100, "noise", "float64"),

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ._silhouette import silhouette_score
     from ._store import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Clustering",
     "ConvergenceWarning",
