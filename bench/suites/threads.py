@@ -1,7 +1,7 @@
 """The same work on one thread and on two, and the share of it that is serial.
 
-The serial share is the part of a one-thread fit that is spent outside the runs of tasks which threads would
-share. The speed-up on 64 cores is an estimate from that share alone.
+The serial share is the part of a two-thread fit's work that is done outside the runs of tasks which the
+threads share. The speed-up on 64 cores is an estimate from that share alone.
 """
 
 import time
@@ -32,13 +32,14 @@ def serial_share(workload):
     X, init = np.array(X), start(X, k)
     with patch.object(Team, "run", clocked):
         began = time.perf_counter()
-        kmeans(X, k, init=init, max_iter=ITERATIONS, tol=0, kernel="tuned", n_threads=1)
-        return 1 - sum(shared) / (time.perf_counter() - began)
+        kmeans(X, k, init=init, max_iter=ITERATIONS, tol=0, kernel="tuned", n_threads=2)
+        serial = time.perf_counter() - began - sum(shared)
+    return serial / (serial + 2 * sum(shared))
 
 
 def fit(workload, threads):
     row = same_work(workload, "anymeans", runs=10, n_threads=threads)
-    if threads == 1:
+    if threads == 2:
         serial = min(serial_share(workload) for _ in range(3))
         row |= {"serial %": 100 * serial, "on 64 cores": 1 / (serial + (1 - serial) / 64)}
     return row
@@ -51,5 +52,5 @@ def run(options):
             table.add(workload.name, name, isolated(fit, workload, THREADS[name]))
     two, one = THREADS
     table.target("speed-up on two threads", table.ratios(one, two), at_least=1.8)
-    table.target("estimated speed-up on 64 cores", table.column(one, "on 64 cores"), at_least=32)
+    table.target("estimated speed-up on 64 cores", table.column(two, "on 64 cores"), at_least=32)
     yield table

@@ -22,7 +22,7 @@ from .vectors import absolute, bits, load, prefetch, prefetch_span, splat, store
 
 # The sums are rebuilt once one falls this far below its peak, as when an outlier leaves.
 _FADED = 2.0**-45
-_CLUSTERS_A_TASK = 16
+_SUMS_A_TASK = 2**13  # when the slabs are merged
 Part: TypeAlias = tuple[int, int]  # a range of clusters
 
 
@@ -40,6 +40,7 @@ class Ledger(Struct):
     slabs: int
     slab_tiles: int
     parts: int
+    span: int  # clusters that one task closes
     width: int
     table: F64  # (slabs, k, planes, width)
     direct: F64  # (slabs, k, planes, 8): weighted gaps
@@ -56,6 +57,7 @@ class Ledger(Struct):
             rows=rows, search=search, k=k, tile=tile, width=width, fresh=True, slab_tiles=-(-tiles // slabs)
         )
         self.slabs = -(-tiles // self.slab_tiles)
+        self.span = max(1, min(16, _SUMS_A_TASK // (self.slabs * width)))
         self.watchful, self.planes, self.doubtful = watchful, 2 + watchful, False
         self.table = aligned(self.slabs * k * self.planes * width, np.float64, zeroed=False)
         self.allocate({"direct": self.slabs * k * self.planes * 8, "peaks": 2 * k, "flags": 2 * k})
@@ -104,7 +106,7 @@ class Ledger(Struct):
         team.run(entry, self, self.slabs * self.parts, cycles)
 
     def _over_clusters(self, team: Team[Scratch], entry: Entry, width: int) -> None:
-        team.run(entry, self, -(-self.k // _CLUSTERS_A_TASK), 2 * self.k * self.slabs * (width + 20))
+        team.run(entry, self, -(-self.k // self.span), 2 * self.k * self.slabs * (width + 20))
 
 
 @inline
@@ -231,7 +233,7 @@ def _merged(ledger: Ledger, scratch: Scratch, table: F64, width: int, j: int) ->
 @task
 def _close_clusters(ledger: Ledger, scratch: Scratch, index: int) -> None:
     rows, k, d = ledger.rows, ledger.k, ledger.rows.d
-    for j in range(index * _CLUSTERS_A_TASK, min((index + 1) * _CLUSTERS_A_TASK, k)):
+    for j in range(index * ledger.span, min((index + 1) * ledger.span, k)):
         sums, center = (
             _merged(ledger, scratch, ledger.table, ledger.width, j),
             ledger.search.panels.exact + j * rows.pitch,
@@ -295,7 +297,7 @@ def _add_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
 @task
 def _close_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
     k = ledger.k
-    for j in range(index * _CLUSTERS_A_TASK, min((index + 1) * _CLUSTERS_A_TASK, k)):
+    for j in range(index * ledger.span, min((index + 1) * ledger.span, k)):
         if ledger.flags[j]:
             gaps = _merged(ledger, scratch, ledger.direct, 8, j)[0]
             ledger.totals[k + j] = _cost(ledger.rows, gaps, ledger.totals[3 * k + j])
