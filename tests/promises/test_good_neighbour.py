@@ -49,6 +49,52 @@ def test_a_child_can_fit_after_and_during_its_parents_fit():
     assert in_fresh_process(forked_fits) == [0, 0]
 
 
+def fit_that_forks():
+    import os
+    import signal
+
+    import numpy as np
+
+    from anymeans import kmeans
+
+    X, children = np.random.default_rng(0).random((100_000, 20)), []
+
+    def fork(step):
+        if step.iteration == 2:
+            children.append(os.fork())
+            signal.alarm(60)
+
+    result = kmeans(X, 20, init=X[:20], max_iter=4, kernel="tuned", n_threads=2, callback=fork)
+    if not children[0]:
+        os._exit(result.n_iter != 4)
+    return os.waitpid(children[0], 0)[1]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_can_finish_the_fit_that_it_was_forked_in():
+    assert in_fresh_process(fit_that_forks) == 0
+
+
+def fit_after_the_main_thread():
+    import threading
+
+    import numpy as np
+
+    from anymeans import kmeans
+
+    def fit():
+        threading.main_thread().join()
+        X = np.random.default_rng(0).random((600_000, 2))
+        options = {"init": "random", "n_init": 1, "max_iter": 2, "sample_weight": X[:, 0], "kernel": "tuned"}
+        print(kmeans(X, 4, **options).sizes.sum())
+
+    threading.Thread(target=fit).start()
+
+
+def test_a_first_fit_may_start_after_the_main_thread_has_ended():
+    assert in_fresh_process(fit_after_the_main_thread) == 600_000
+
+
 def test_fits_in_several_threads_match_lone_fits(backend):
     rows = backend.put(X[:8000])
 

@@ -1,6 +1,7 @@
 """One block of rows with its weights: what a kernel is bound to."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,7 +37,7 @@ class Block:
     metric: Metric
     weights: Array | None = None  # validated, in `place.wide`
     start: int = 0
-    threads: int | None = None  # None: all that the process may use
+    threads: int | None = None  # None: a tuned kernel takes all that the process may use
     resident: bool = True  # False: on disk, so no copy may grow with the rows' width
     fitting: bool = True  # False: the centres are given, so they set the scale
     fraction: float = 1  # of X's rows, and so of any fixed allowance of memory
@@ -65,7 +66,8 @@ class Block:
     def by_runs(self, function: Callable[[slice], T]) -> Iterator[T]:
         """`function` of each of `spans(1)`, in order. On many NumPy rows, any `threads` share it."""
         threads = min(self.threads or 1, self.n // (2 * self.chunk), _MOST_RUNS)
-        if threads < 2 or self.place is not HOST:
+        # A pool takes no work once the main thread has ended.
+        if threads < 2 or self.place is not HOST or not threading.main_thread().is_alive():
             yield from map(function, self.spans(1))
             return
         from concurrent.futures import ThreadPoolExecutor  # a twentieth of a small program's time

@@ -1,6 +1,7 @@
 """How many threads a kernel may use."""
 
 import os
+import threading
 from functools import cache
 
 
@@ -12,8 +13,10 @@ def default_threads() -> int:
 
 
 @cache
-def _cores(*_: int) -> int:
+def _cores(_: int, affinity: int) -> int:
     """Reading the container's limit is slow, so it is done once for each process and affinity."""
+    if not threading.main_thread().is_alive():  # joblib can no longer be imported
+        return affinity or os.cpu_count() or 1
     from joblib import cpu_count
 
     return int(cpu_count())

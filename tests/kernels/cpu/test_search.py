@@ -201,6 +201,16 @@ def test_rows_at_the_anchor_leave_no_trace_in_a_cluster_near_zero():
     assert sums[0, 0] == math.fsum(X[1:9, 0])
 
 
+def test_outliers_leave_no_trace_in_a_cost_from_the_anchor():
+    rng, far = np.random.default_rng(0), 1.7e15
+    X = rng.normal(size=(20_000, 4))
+    X[:, 0], X[1:200, 0] = far, rng.uniform(0, far / 3, 199)
+    with tuned(X) as kernel:
+        kernel.assign(np.array([[far, 0, 0, 0], [-2 * far, 0, 0, 0]]))
+        cost = kernel.assign(np.array([[far, 0, 0, 0], [0, 0, 0, 0]])).costs[0]
+    assert cost == pytest.approx((X[X[:, 0] == far, 1:] ** 2).sum(), rel=1e-9)
+
+
 def test_outliers_leave_no_trace_in_the_sums():
     X = np.random.default_rng(2).normal(size=(500, 2))
     X[:3, 0] = 1e90, 1e60, 1e30

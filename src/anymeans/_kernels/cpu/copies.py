@@ -23,7 +23,10 @@ class _Job(Struct):
 
 
 def by_rows(team: Team[Scratch], X: np.ndarray, batch: int, room: float) -> np.ndarray | None:
-    """X in the narrowest type that holds every value exactly. None if that takes over `room` bytes a row."""
+    """X in the narrowest type that holds a sample of it exactly.
+
+    None if that takes over `room` bytes a row, or would change any value.
+    """
     short = X.itemsize <= 2  # copied as bits, whatever they mean
     source = X.view(_TYPES[X.itemsize - 1]) if short else X
     sample = source[:: len(X) // 16 + 1]

@@ -4,9 +4,9 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, cached_property
+from threading import Thread
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
@@ -119,12 +119,16 @@ class Entry:
         dispatcher = njit(**_OPTIONS, nogil=True, pipeline_class=_Compiler)(self._function)
         with suppress(RuntimeError):  # no folder is writable
             dispatcher._cache = _Cache(self._function)
+
+        def attempt() -> None:
+            with suppress(Exception):  # the second attempt raises it in the caller's thread
+                dispatcher.compile(self._signature)
+
         # LLVM holds its thread for seconds at a time, and this one must stay free to answer Ctrl-C.
-        pool = ThreadPoolExecutor(1)
-        try:
-            pool.submit(dispatcher.compile, self._signature).result()
-        finally:
-            pool.shutdown(wait=False)
+        compiler = Thread(target=attempt)
+        compiler.start()
+        compiler.join()
+        dispatcher.compile(self._signature)
         return dispatcher.overloads[self._signature]
 
     @cached_property

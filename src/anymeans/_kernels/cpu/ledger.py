@@ -44,10 +44,10 @@ class Ledger(Struct):
     width: int
     table: F64  # (slabs, k, planes, width)
     direct: F64  # (slabs, k, planes, 8): weighted gaps
-    peaks: F64  # (k, 2)
+    peaks: F64  # (k, 3): of the squares, the weight, and the squares from the anchor
     flags: U8  # (2, k): the cost needs direct gaps; the sums have faded
     sums: F64
-    totals: F64  # (4, k): weights, costs, counts, blank rows' weight
+    totals: F64  # (4, k): weights, costs, counts, and the sum in the `IDLE` place
 
     def __init__(self, search: Search, k: int, *, watchful: bool) -> None:
         rows, tile = search.codes.rows, search.codes.tile
@@ -60,7 +60,7 @@ class Ledger(Struct):
         self.span = max(1, min(16, _SUMS_A_TASK // (self.slabs * width)))
         self.watchful, self.planes, self.doubtful = watchful, 2 + watchful, False
         self.table = aligned(self.slabs * k * self.planes * width, np.float64, zeroed=False)
-        self.allocate({"direct": self.slabs * k * self.planes * 8, "peaks": 2 * k, "flags": 2 * k})
+        self.allocate({"direct": self.slabs * k * self.planes * 8, "peaks": 3 * k, "flags": 2 * k})
         if (anchor := find_anchor(search.codes.block)) is not None:
             self.anchored, self.anchor = True, np.concatenate([anchor, np.zeros(8)])
 
@@ -257,10 +257,12 @@ def _close_clusters(ledger: Ledger, scratch: Scratch, index: int) -> None:
             store(sums + f, load(sums + f, 8) * 2 - load(center + f, 8) * weight)
         gaps = spread - dot(rows, center, sums)
 
-        peaks, totals = ledger.peaks + 2 * j, ledger.totals + j
-        peaks[0], peaks[1] = max(peaks[0], squares), max(peaks[1], weight)
+        peaks, totals = ledger.peaks + 3 * j, ledger.totals + j
+        peaks[0], peaks[1], peaks[2] = max(peaks[0], squares), max(peaks[1], weight), max(peaks[2], spread)
         ledger.flags[j] = rows.manhattan or gaps <= CANCELLED * terms
-        ledger.flags[k + j] = squares < _FADED * peaks[0] or weight < _FADED * peaks[1]
+        ledger.flags[k + j] = (
+            squares < _FADED * peaks[0] or weight < _FADED * peaks[1] or spread < _FADED * peaks[2]
+        )
         totals[0], totals[k], totals[2 * k], totals[3 * k] = weight, _cost(rows, gaps, idle), count, idle
 
 

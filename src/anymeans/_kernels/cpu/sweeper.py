@@ -60,7 +60,7 @@ class Sweeper:
     def _ease_rereading(self) -> None:
         codes, rows, block, copy = self.codes, self.rows, self.codes.block, None
         if not rows.row_bytes and rows.d >= _COPIED_FROM and block.X.nbytes > _CACHED_BYTES:
-            room = codes.room(0.5) - 4 * codes.width - 4
+            room = codes.room(0.5) - 4 * codes.width - 4 - 8 * rows.weighted  # weights may be a copy too
             copy = by_rows(self.team, block.X, rows.batch, room)
         remember = rows.unit and rows.d >= _NARROW_FROM and (copy is not None or rows.row_bytes > 0)
         if remember or copy is not None:

@@ -5,6 +5,7 @@ watch a shared board for a moment, without the GIL, before they go to sleep.
 """
 
 import _thread
+import os
 import threading
 import time
 import weakref
@@ -60,7 +61,7 @@ class Team(Generic[S]):
         self.scratches: list[S] = []
         self._board = _Board(slots=aligned(_TASKS + _LINE * _MOST_QUEUES, np.int64))
         self._bells: list[threading.Lock] = []  # a helper sleeps on each
-        self._shifts: list[threading.Lock] = []  # and holds each until it ends
+        self._shifts: list[tuple[int, threading.Lock]] = []  # and, in that process, holds each until it ends
         weakref.finalize(self, _dismiss, self._board, self._bells)
 
     @cached_property
@@ -121,13 +122,14 @@ class Team(Generic[S]):
             shift.acquire()
             # `Thread.start` would wait for the new thread, which can take as long as several phases.
             _thread.start_new_thread(_help, arguments)
-            self._shifts.append(shift)
+            self._shifts.append((os.getpid(), shift))
         self.scratches.append(scratch)
 
     def close(self) -> None:
         _dismiss(self._board, self._bells)
         while self._shifts:
-            self._shifts.pop().acquire()
+            process, shift = self._shifts.pop()
+            shift.acquire(blocking=process == os.getpid())  # a forked child has none of its parent's threads
         self.scratches = []
 
 
