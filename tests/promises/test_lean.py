@@ -91,3 +91,9 @@ def test_a_refined_fit_of_wide_sparse_rows_holds_a_few_copies_of_the_centres(opt
     tracemalloc.stop()
     assert left < 2 * result.centers.nbytes + FIXED / 2
     assert result.history[-1].phase == "refine" and peak < 9 * result.centers.nbytes + FIXED / 2
+
+
+def test_few_wide_centres_are_seeded_from_few_candidates():
+    X = sparse.random_array((4000, 100_000), density=2e-4, rng=np.random.default_rng(0), format="csr")
+    options = {"init": "k-means||", "refine": False, "kernel": "tuned", "random_state": 0}
+    assert extra_memory(lambda X: kmeans(X, 4, **options), X) < 10 * 8 * 4 * X.shape[1] + 64e6

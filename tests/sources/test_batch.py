@@ -36,6 +36,13 @@ def started(k=5, d=4, **options):
     return models, rng
 
 
+def test_the_layout_of_the_start_changes_no_bit():
+    X = np.random.default_rng(0).normal(size=(2000, 33))
+    models = twins(5, init=np.asfortranarray(X[:5]), metric="cosine")
+    for _ in range(4):
+        step(models, X)
+
+
 @given(
     seed=st.integers(0, 999),
     k=st.sampled_from([1, 3, 20, 70]),

@@ -23,6 +23,7 @@ def weighted_candidates(source: Source, k: int, rng: np.random.Generator) -> tup
     if not len(rows):  # no row pulls
         return np.zeros(1, np.int64), np.ones(1)
     noise = source.metric.noise(float(source.home.xp.finfo(source.dtype).eps))
+    draws = max(k, min(_FEWEST_DRAWS, _LARGE // (_ROUNDS * source.d)))
     for rounds in count():
         tally = source.assign(_as_centers(source, rows), final=True)
         weights = to_host(tally.weights)
@@ -30,7 +31,7 @@ def weighted_candidates(source: Source, k: int, rng: np.random.Generator) -> tup
         rows, weights = rows[weights > 0], weights[weights > 0]
         drawn = rows[:0]
         if rounds < _ROUNDS or len(rows) < k:
-            drawn = costly_rows(source, max(k, _FEWEST_DRAWS), tally.cost, rng, noise)
+            drawn = costly_rows(source, draws, tally.cost, rng, noise)
         if len(rows) * source.d > _LARGE:  # make the source let go of them, before more are made
             source.assign(_as_centers(source, rows[:1]), final=True)
         if not len(np.setdiff1d(drawn, rows)):

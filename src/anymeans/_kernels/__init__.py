@@ -1,6 +1,7 @@
 """Choosing a kernel for a block."""
 
 import importlib
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,8 +59,9 @@ def bind(block: Block, job: Job, spare: list[Any] | None = None) -> Kernel:
 
 
 def _batch_kernel(block: Block, spare: list[Any], mirror: bool) -> Kernel:
-    if spare and (kernel := spare.pop()).turn_to(block, mirror=mirror):
-        return kernel
+    with suppress(IndexError):  # asking first would race with another thread
+        if (kernel := spare.pop()).turn_to(block, mirror=mirror):
+            return kernel
     from .cpu.batches import BatchKernel
 
     return BatchKernel(block, mirror=mirror)

@@ -155,4 +155,4 @@ def as_centers(centers: Any, n_features: int, home: Place, name: str) -> Array:
         values = HOST.put(centers, np.float64)
         row, column = np.argwhere(~(np.abs(values) < 1e145))[0].tolist()
         refuse_value(values[row, column], row, column, name)
-    return centers
+    return np.ascontiguousarray(centers) if home is HOST else centers  # the layout orders NumPy's sums

@@ -8,6 +8,7 @@ import numpy as np
 from ..._core.arrays import Array
 from ..._core.block import Block
 from ..._core.contract import Brackets, Counts, Seeder, Tally
+from ..census import census
 from ..portable import PortableKernel
 from .costs import nearest_costs, own_costs, total_cost
 from .counts import count_bins
@@ -69,18 +70,8 @@ class CpuKernel(PortableKernel):
         self._tracker = self._sums = None
         self._sweeper.codes.make_room(_WORKING_BYTES)
         self._tracker, costs = nearest_costs(self._sweeper, centers)
-        self._centers, block, k = centers, self.block, len(centers)
-        pull = block.pull
-
-        def totals(span: slice) -> np.ndarray:
-            labels = self._tracker.labels[span].astype(np.intp)
-            counts = np.bincount(labels, None, k)
-            own = costs[span] if block.weights is None else costs[span] * block.weights[span]
-            pulls = counts if pull is None else np.bincount(labels, pull[span], k)
-            return np.array([pulls, np.bincount(labels, own, k), counts])
-
-        weights, cluster_costs, counts = sum(block.by_runs(totals), np.zeros((3, k)))
-        return Tally(None, weights, cluster_costs, counts, block.n)
+        self._centers = centers
+        return census(self.block, self._tracker.labels, costs, len(centers))
 
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
         metric = self.block.metric

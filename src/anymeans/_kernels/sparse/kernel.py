@@ -8,6 +8,7 @@ import numpy as np
 from ..._core.arrays import Array
 from ..._core.block import Block
 from ..._core.contract import Brackets, Counts, Seeder, Tally
+from ..census import census
 from .gaps import Gaps
 from .ledger import Ledger
 from .rows import Centers, Rows
@@ -83,11 +84,8 @@ class SparseKernel:
     def conclude(self, centers: Array) -> Tally:
         self._ledger.clear()
         self._centers = seen = self._see(centers)
-        self._labels = labels = self._gaps.nearest(seen)
-        block, costs = self.block, self.costs()
-        terms = block.pull, costs if block.weights is None else costs * block.weights, None
-        weights, costs, counts = (np.bincount(labels, each, seen.k).astype(float) for each in terms)
-        return Tally(None, weights, costs, counts, block.n)
+        self._labels = self._gaps.nearest(seen)
+        return census(self.block, self._labels, self.costs(), seen.k)
 
     def cost(self, centers: Array) -> float:
         return self.conclude(centers).cost
