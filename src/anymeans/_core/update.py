@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arrays import Array, in_runs, namespace, to_host, with_rows
+from .arrays import Array, in_runs, namespace, to_host, total, with_rows
 from .contract import Kernel, Source, Tally
 from .picking import box_points, top_rows
 
@@ -42,7 +42,7 @@ def movement(after: Array, before: Array) -> float:
         steps = xp.astype(after[span, :], xp.float64, copy=False) - before[span, :]
         return xp.sum(steps * steps, axis=1)
 
-    return float(xp.sum(in_runs(after, squares)))
+    return total(in_runs(after, squares))
 
 
 def _founders(source: Source, count: int) -> np.ndarray:
