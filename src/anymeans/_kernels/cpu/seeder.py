@@ -88,7 +88,7 @@ class CpuSeeder(Struct):
             gains = np.concatenate([self.gains(candidates[:_TRIALS]), self.gains(candidates[_TRIALS:])])
             self._tried = None
             return gains
-        self._sweeper.reconsider()
+        self._sweeper.reconsider(count)
         if self.panels is None or self.panels.k != count or self.panels.kind != codes.kind:
             self.panels = Panels(codes, Rows(candidates, codes.block.metric.name), 1)
             seats = LANES // 2 if count <= LANES // 2 else LANES

@@ -135,11 +135,14 @@ class Sweeper:
             scratch.counts.fill(0)
         return counts[0] if len(counts) == 1 else [sum(column) for column in zip(*counts, strict=True)]
 
-    def reconsider(self, share: float = 1) -> bool:
+    def reconsider(self, k: int, share: float = 1) -> bool:
         """Widen the codes if they have cost more than that would, going by this share of the rows."""
         codes = self.codes
-        price = (2 * self.rows.d + 80) * (1 if codes.ready else 0.25)  # codes not yet made are no loss
-        if codes.floating or self._regret <= share * self.rows.n * price:
+        if codes.floating or not self._regret:
+            return False
+        # Codes that are made would be lost with their bounds, which only a dense pass can restore.
+        encoding = self.rows.n * (2 * self.rows.d + 80)
+        if self._regret <= share * (encoding + 4 * self.dense_cycles(k) if codes.ready else encoding / 4):
             return False
         kept, self._regret = codes.kept, 0.0
         codes.use("int16" if codes.narrow else "float32")

@@ -57,7 +57,7 @@ class Tracker:
         """Label the rows, and count those whose label changed."""
         sweeper, search = self._sweeper, self.search
         codes, first = sweeper.codes, search.panels is None
-        sweeper.reconsider()
+        sweeper.reconsider(len(centers))
         if not (search.tracked or search.barring or codes.rows.unit) and direct.suits(*centers.shape):
             return self._label_directly(centers)
         search.first = first
@@ -80,7 +80,7 @@ class Tracker:
             # A few tiles show whether the codes can tell these centres apart. A fit will repeat any loss.
             done = min(sweeper.team.hands(cycles), runs // 8)
             sweeper.run(search_tiles, search, runs, cycles, stop=done)
-            if sweeper.reconsider(done / runs / (4 if search.tracked else 1)):
+            if sweeper.reconsider(len(centers), done / runs / (4 if search.tracked else 1)):
                 search.panels = None
                 self.forget()  # wider codes may get more groups than the bounds have room for
                 return self.follow(centers, behind)
