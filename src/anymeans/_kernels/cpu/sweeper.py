@@ -126,7 +126,8 @@ class Sweeper:
         self.last_cycles = filtering + rereading
         # The next wider code would double the time of the products, or treble it if that is float32.
         saved = filtering * codes.width / (codes.width + 8) * (1 if codes.narrow else 2)
-        self._regret = max(0, self._regret + rereading - saved)
+        earlier = self._regret if stop == tasks else 0  # a trial of a few tiles is judged on its own
+        self._regret = max(0, earlier + rereading - saved)
         return counts[CHANGED]
 
     def _collect(self) -> list[int]:
