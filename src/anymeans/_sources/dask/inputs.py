@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, cast
 
 import array_api_compat as compat
 import dask.array as da
@@ -98,13 +98,14 @@ def chunked_like(weights: Any, sizes: tuple[int, ...]) -> da.Array:
         return weights
     # Dask's `rechunk` and `concatenate` drop or misplace empty chunks, so the pieces are cut here.
     edges = np.cumsum([0, *weights.chunks[0]])
-    graph, name = {}, f"weights-{tokenize(weights, sizes)}"
+    name = f"weights-{tokenize(weights, sizes)}"
+    graph: dict[Any, Any] = {}
     for i, (start, stop) in enumerate(pairwise(accumulate(sizes, initial=0))):
         first = min(int(np.searchsorted(edges, start, "right")) - 1, len(edges) - 2)
         last = max(int(np.searchsorted(edges, stop)), first + 1)
         keys = [(weights.name, j) for j in range(first, last)]
         graph[name, i] = (_cut, keys, int(start - edges[first]), int(stop - edges[first]))
-    layers = HighLevelGraph.from_collections(name, graph, [weights])  # type: ignore[arg-type, list-item]
+    layers = HighLevelGraph.from_collections(name, graph, [cast(Any, weights)])
     return da.Array(layers, name, (sizes,), meta=weights._meta)
 
 
