@@ -99,10 +99,7 @@ def norms_and_dots(centers: np.ndarray, row: np.ndarray, choice: str) -> Any:
 
 def preload() -> None:
     """Do the slow, serial part of loading the tuned CPU kernel, which compiles nothing."""
-    from numba.core.registry import cpu_target
-
     importlib.import_module(".cpu.kernel", __name__)
-    cpu_target.target_context.refresh()
 
 
 def describe() -> dict[str, Any]:

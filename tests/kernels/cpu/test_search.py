@@ -176,41 +176,6 @@ def test_a_wide_range_alone_does_not_call_for_the_portable_ledger():
         assert kernel._ledger is None
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("offset", [1e3, 1e5, 1e7, 1e12])
-def test_costs_far_from_zero_have_nine_digits_and_the_same_bits_in_both_kernels(offset, weighted):
-    rng = np.random.default_rng(8)
-    X = rng.normal(size=(3000, 3)) + np.array([offset, 0, -2 * offset])
-    X[1] = 0
-    weights, centers = rng.lognormal(0, 2, len(X)) if weighted else None, X[:6]
-    block = Block(X, METRICS["euclidean"], weights)
-    with closing(CpuKernel(block, mirror=True)) as kernel:
-        costs, labels = kernel.assign(centers).costs, kernel.labels()
-        assert kernel._sums.anchored
-    gaps = ((X - centers[labels]) ** 2).sum(axis=1) * (weights if weighted else 1)
-    np.testing.assert_allclose(costs, np.bincount(labels, gaps), rtol=2e-10)
-    assert costs.tobytes() == PortableKernel(block).assign(centers).costs.tobytes()
-
-
-def test_rows_at_the_anchor_leave_no_trace_in_a_cluster_near_zero():
-    X = np.full((5000, 1), 2.0**130)
-    X[1:9, 0], X[9] = np.linspace(0.1, 0.9, 8), 2.0**70
-    with tuned(X) as kernel:
-        kernel.assign(np.array([[0.0], [-1.0], [-2.0]]))
-        sums = kernel.assign(X[[1, 9, 10]]).sums
-    assert sums[0, 0] == math.fsum(X[1:9, 0])
-
-
-def test_outliers_leave_no_trace_in_a_cost_from_the_anchor():
-    rng, far = np.random.default_rng(0), 1.7e15
-    X = rng.normal(size=(20_000, 4))
-    X[:, 0], X[1:200, 0] = far, rng.uniform(0, far / 3, 199)
-    with tuned(X) as kernel:
-        kernel.assign(np.array([[far, 0, 0, 0], [-2 * far, 0, 0, 0]]))
-        cost = kernel.assign(np.array([[far, 0, 0, 0], [0, 0, 0, 0]])).costs[0]
-    assert cost == pytest.approx((X[X[:, 0] == far, 1:] ** 2).sum(), rel=1e-9)
-
-
 def test_outliers_leave_no_trace_in_the_sums():
     X = np.random.default_rng(2).normal(size=(500, 2))
     X[:3, 0] = 1e90, 1e60, 1e30

@@ -12,8 +12,7 @@ def test_bounds_have_room_for_the_groups_of_wider_codes(k):
     """The first search gives up int8 after a few tiles, and starts again with more groups."""
     X = np.random.default_rng(0).normal(size=(20_000, 128)).astype(np.float32)
     kernel = CpuKernel(Block(X, METRICS["euclidean"], threads=1))
-    reconsider = kernel._sweeper.reconsider
-    kernel._sweeper.reconsider = lambda k, share=1: reconsider(k, 1 if share == 1 else -1)
+    kernel._sweeper.stakes = lambda k, passes: np.array([1.0, 0, 0, 500])
     kernel.assign(X[:k])
     search = kernel._tracker.search
     assert search.panels.kind != "int8"

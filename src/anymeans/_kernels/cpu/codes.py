@@ -15,13 +15,14 @@ from .origin import locate
 from .processor import INT8_SPAN
 from .rows import Rows
 from .scratch import STEP
-from .structs import F32, F64, I32, Struct, aligned
+from .structs import F32, F64, I32, U8, Struct, aligned
 
 ROUNDOFF = 2.0**-24
 FAR = 1e30  # the error of a point too remote to encode: no bound then excludes anything
 BLANK = math.inf  # the error that marks an all-zero row under cosine
 FLOOR = 2.0**-40  # part of every error, so that underflow needs no other care
 SLACK = 32 * 2**20  # bytes, of the fixed part of the memory promise
+WILD, COARSE = 1, 2  # alarms: a row is out of range; these codes leave too much in doubt
 _PULL_BYTES = 10  # a row, for the mask and the pulls of a block with blank rows
 
 
@@ -51,13 +52,14 @@ class Codes(Struct):
     kept: bool
     ready: bool
     checked: bool  # the rows are known to be valid, even those out of range
+    alarm: U8  # once it is raised, every thread skips the rest of the pass
     words: I32
     stats: F32
 
     def __init__(self, block: Block, rows: Rows, tile: int) -> None:
         super().__init__(rows=rows, tile=tile, kept=False, ready=False, checked=False)
         self.block, self.tiles = block, -(-rows.n // tile)
-        self.origin = np.zeros(rows.pitch)
+        self.origin, self.alarm = np.zeros(rows.pitch), np.zeros(1, np.uint8)
         peak, typical = locate(block, self.origin)
         if not 1e-30 < peak < 1e30 or block.heaviest < 1e-100:
             self.check()

@@ -5,9 +5,10 @@ from typing import Any
 
 from numba import float32, float64, int32
 
+from .codes import WILD
 from .jit import routine, task
 from .rows import read_rows, row_at
-from .scratch import WILD, Scratch
+from .scratch import Scratch
 from .search import Search, run_sequel
 from .structs import I32
 from .vectors import absolute, bits, convert, load, load_apart, local, select, splat, store, view
@@ -58,4 +59,4 @@ def _label(
             best, label = select(gaps < best, gaps, best), select(gaps < best, j, label)
         store(labels + r, label)
     if tame != 0xFFFF and not search.codes.checked:
-        scratch.counts[WILD] = 1
+        search.codes.alarm[0] = WILD

@@ -9,11 +9,11 @@ from typing import Any
 
 from numba import float32, float64, int16, int32, uint8
 
-from .codes import BLANK, FAR, FLOOR, ROUNDOFF, Code, Codes
+from .codes import BLANK, FAR, FLOOR, ROUNDOFF, WILD, Code, Codes
 from .jit import inline, routine
 from .processor import ROW_BIAS
 from .rows import read_rows, row_at
-from .scratch import STEP, WILD, Scratch
+from .scratch import STEP, Scratch
 from .structs import F32, I32, U8
 from .vectors import (
     Vec,
@@ -182,12 +182,12 @@ def _encode_tile(codes: Codes, scratch: Scratch, start: int, count: int, code: C
                 code.error[r + i] = BLANK
     for r in range(0, 0 if codes.checked else count, STEP):
         if bits((load(code.error + r, STEP) == FAR) & (iota(STEP) < count - r)):
-            scratch.counts[WILD] = 1
+            codes.alarm[0] = WILD
 
 
 @inline
 def open_tile(codes: Codes, scratch: Scratch, index: int) -> tuple[int, int, Code]:
-    """A tile's first row, its number of rows, and their codes. No rows, once one needs checking."""
+    """A tile's first row, its number of rows, and their codes. No rows, once the alarm is raised."""
     start = index * codes.tile
     count = min(codes.tile, codes.rows.n - start)
     code = code_at(scratch.words, scratch.stats, codes.tile)
@@ -197,6 +197,6 @@ def open_tile(codes: Codes, scratch: Scratch, index: int) -> tuple[int, int, Cod
             codes.stats + 3 * (start + index * STEP),
             codes.tile,
         )
-    if not codes.ready and not scratch.counts[WILD]:
+    if not codes.ready and not codes.alarm[0]:
         _encode_tile(codes, scratch, start, count, code)
-    return start, 0 if scratch.counts[WILD] else count, code
+    return start, 0 if codes.alarm[0] else count, code

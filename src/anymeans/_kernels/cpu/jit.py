@@ -99,7 +99,10 @@ class _Cache(FunctionCache):
         return _DIGEST
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        found = super().load_overload(signature, context)
+        # Numba would first import all that it can compile, which takes longer than the rest of loading.
+        found = None
+        with self._guard_against_spurious_io_errors():
+            found = self._load_overload(signature, context)
         if found is None:
             _announce()
         return found

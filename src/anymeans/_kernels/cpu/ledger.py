@@ -5,20 +5,21 @@ nearly all data, so the result is the portable ledger's, bit for bit, whatever c
 adds up in a third value what even the second lost, and says if that could show in a result.
 """
 
+import math
 from typing import TypeAlias
 
 import numpy as np
 from numba import float64, int64
 
 from ..._core.contract import Tally
-from ..portable.ledger import CANCELLED, find_anchor
+from ..portable.anchors import CANCELLED, LOST, PIVOT, SKEW
 from .jit import Entry, inline, routine, task
-from .rows import IDLE, ONE, PULL, SQUARE, Rows, dot, read_batch, row_gap, squared_gap, two_sum
+from .rows import IDLE, ONE, PULL, SQUARE, Rows, dot, gap, read_batch, row_gap, two_sum
 from .scratch import DOUBTFUL, MOST_ROWS, Scratch
 from .search import Search
-from .structs import F64, U8, Struct, aligned
+from .structs import F64, U8, Struct
 from .team import Team
-from .vectors import absolute, bits, load, prefetch, prefetch_span, splat, store, view
+from .vectors import absolute, bits, load, load_first, prefetch, prefetch_span, splat, store, view
 
 # The sums are rebuilt once one falls this far below its peak, as when an outlier leaves.
 _FADED = 2.0**-45
@@ -32,8 +33,6 @@ class Ledger(Struct):
     tile: int
     search: Search  # its labels, moves and centres
     watchful: bool  # note in `doubtful` whether a result may differ from the exact sum's
-    anchored: bool
-    anchor: F64
     planes: int  # values for each sum
     fresh: bool  # the table is to be built from every row
     # Tasks never share a sum: each has a slab of the rows, and the clusters in one part.
@@ -43,9 +42,12 @@ class Ledger(Struct):
     span: int  # clusters that one task closes
     width: int
     table: F64  # (slabs, k, planes, width)
-    direct: F64  # (slabs, k, planes, 8): weighted gaps
-    peaks: F64  # (k, 3): of the squares, the weight, and the squares from the anchor
-    flags: U8  # (2, k): the cost needs direct gaps; the sums have faded
+    # See `portable.anchors`.
+    anchored: U8  # for each cluster
+    anchors: F64  # (k, pitch)
+    direct: F64  # (slabs, k, planes, 8): weighted gaps to them
+    peaks: F64  # (k, 3): of the squares, the weight, and those gaps
+    flags: U8  # (2, k): the anchor is new; the sums have faded
     sums: F64
     totals: F64  # (4, k): weights, costs, counts, and the sum in the `IDLE` place
 
@@ -59,10 +61,9 @@ class Ledger(Struct):
         self.slabs = -(-tiles // self.slab_tiles)
         self.span = max(1, min(16, _SUMS_A_TASK // (self.slabs * width)))
         self.watchful, self.planes, self.doubtful = watchful, 2 + watchful, False
-        self.table = aligned(self.slabs * k * self.planes * width, np.float64, zeroed=False)
-        self.allocate({"direct": self.slabs * k * self.planes * 8, "peaks": 3 * k, "flags": 2 * k})
-        if (anchor := find_anchor(search.codes.block)) is not None:
-            self.anchored, self.anchor = True, np.concatenate([anchor, np.zeros(8)])
+        sums = self.slabs * k * self.planes
+        self.allocate({"table": sums * width, "anchors": k * rows.pitch, "direct": sums * 8}, zeroed=False)
+        self.allocate({"anchored": k, "peaks": 3 * k, "flags": 2 * k})
 
     def move_runs(self, team: Team[Scratch], start: int, stop: int) -> None:
         """Bring up to date the slabs that end within these runs of tiles."""
@@ -80,20 +81,20 @@ class Ledger(Struct):
         rows, k = self.rows, self.k
         self.fresh = self.fresh or (2 * changed > rows.n and not moved)
         if self.fresh:
-            self.peaks[:] = 0
+            self.peaks[:] = self.anchored[:] = 0
         if (self.fresh or changed) and not moved:
             self._over_slabs(team, _move_rows, rows.n if self.fresh else 2 * changed)
         self.sums, self.totals = np.empty((k, rows.d)), np.empty((4, k))
         self._over_clusters(team, _close_clusters, self.width)
-        flags = self.flags.tobytes()
-        if 1 in flags[:k]:
-            self._over_slabs(team, _add_gaps, rows.n // 8 + rows.n * flags[:k].count(1) // k)
+        if anew := self.flags.tobytes().count(1, 0, k):
+            self._over_slabs(team, _add_gaps, rows.n // 8 + rows.n * anew // k)
+        if 1 in self.anchored.tobytes():
             self._over_clusters(team, _close_gaps, 8)
         self.doubtful = False
         for scratch in team.scratches if self.watchful else ():
             self.doubtful, scratch.counts[DOUBTFUL] = self.doubtful or bool(scratch.counts[DOUBTFUL]), 0
         # Doubt mostly comes from large rows that have left, and a rebuild knows nothing of those.
-        self.fresh = 1 in flags[k:] or (self.doubtful and not self.fresh)
+        self.fresh = 1 in self.flags.tobytes()[k:] or (self.doubtful and not self.fresh)
         if self.fresh:
             return self.tally(team, changed)
         totals = self.totals
@@ -161,9 +162,9 @@ def _pull(rows: Rows, scratch: Scratch, row: int, i: int) -> tuple[float, float]
 def _move_rows(ledger: Ledger, scratch: Scratch, index: int) -> None:
     width, size = ledger.width, ledger.tile
     slab, part, begin, end = _slab_of(ledger, index)
-    table, picks, olds = _sums_of(ledger, ledger.table, width, slab * ledger.k), scratch.picks, scratch.keys
+    picks, olds = scratch.picks, scratch.keys
     if ledger.fresh:
-        _clear(ledger, table, width, part)
+        _clear(ledger, _sums_of(ledger, ledger.table, width, slab * ledger.k), width, part)
     # Moves gather over several tiles, so that their scattered rows can be fetched together.
     base, listed = begin, 0
     for start in range(begin, end, size):
@@ -176,13 +177,25 @@ def _move_rows(ledger: Ledger, scratch: Scratch, index: int) -> None:
             prefetch(ledger.search.labels + row)
             listed += ledger.parts == 1 or _holds(part, ledger.search.labels[row]) | (olds[listed] >= 0)
         if listed >= size // 2 or start + size >= end or start + 2 * size - base > 2**16:
-            _move_listed(ledger, scratch, table, part, base, listed)
+            _move_listed(ledger, scratch, slab, part, base, listed)
             base, listed = start + size, 0
 
 
 @inline
-def _move_listed(ledger: Ledger, scratch: Scratch, table: F64, part: Part, start: int, listed: int) -> None:
+def _add_gap(ledger: Ledger, scratch: Scratch, slab: int, j: int, gap: float, factor: float) -> None:
+    store(scratch.pair, splat(gap, float64, 8))
+    _add(ledger, _sums_of(ledger, ledger.direct, 8, slab * ledger.k + j), scratch.pair, factor, 8)
+
+
+@routine
+def _move_gap(ledger: Ledger, scratch: Scratch, slab: int, j: int, row: F64, factor: float) -> None:
+    _add_gap(ledger, scratch, slab, j, gap(ledger.rows, row, ledger.anchors + j * ledger.rows.pitch), factor)
+
+
+@inline
+def _move_listed(ledger: Ledger, scratch: Scratch, slab: int, part: Part, start: int, listed: int) -> None:
     rows, width = ledger.rows, ledger.width
+    table = _sums_of(ledger, ledger.table, width, slab * ledger.k)
     for first in range(0, listed, rows.batch):
         batch = read_batch(rows, start, scratch.picks, first, listed, scratch.values, scratch.blank)
         picks, olds = scratch.picks + first, scratch.keys + first
@@ -190,8 +203,12 @@ def _move_listed(ledger: Ledger, scratch: Scratch, table: F64, part: Part, start
             values = scratch.values + i * rows.pitch
             pull, idle = _pull(rows, scratch, start + picks[i], i)
             square = 1.0 if rows.unit else dot(rows, values, values)
-            if ledger.anchored:
-                idle = squared_gap(rows, values, ledger.anchor) * pull
+            if not ledger.fresh:
+                new, old = int64(ledger.search.labels[start + picks[i]]), int64(olds[i])
+                if ledger.anchored[new] and _holds(part, new):
+                    _move_gap(ledger, scratch, slab, new, values, pull)
+                if old >= 0 and ledger.anchored[old]:
+                    _move_gap(ledger, scratch, slab, old, values, -pull)
             if pull != 1:
                 for f in range(0, rows.d, 8):
                     store(values + f, load(values + f, 8) * pull)
@@ -242,28 +259,45 @@ def _close_clusters(ledger: Ledger, scratch: Scratch, index: int) -> None:
         out = ledger.sums + j * d
         for f in range(d):
             out[f] = sums[f]
-        spread = terms = squares
-        if ledger.anchored:
-            offset, size = scratch.pair + rows.pitch, scratch.pair + 2 * rows.pitch
-            for f in range(0, d, 8):
-                store(offset + f, absolute(load(center + f, 8) - load(ledger.anchor + f, 8)))
-                store(size + f, absolute(load(ledger.anchor + f, 8)))
-            spread, terms = idle, idle + weight * dot(rows, offset, size)
-            for f in range(0, d, 8):
-                store(offset + f, load(center + f, 8) - load(ledger.anchor + f, 8))
-                store(sums + f, load(sums + f, 8) - load(ledger.anchor + f, 8) * weight)
-            center = offset
-        for f in range(0, d, 8):
-            store(sums + f, load(sums + f, 8) * 2 - load(center + f, 8) * weight)
-        gaps = spread - dot(rows, center, sums)
+        gaps = squares - _saved(rows, center, sums, weight)
+        tight = rows.manhattan or gaps <= CANCELLED * squares
+        ledger.flags[j] = False
+        if tight:
+            size = math.sqrt(squares) * math.sqrt(weight * d)
+            gridded = gaps > LOST * squares and size > 0 and not rows.manhattan
+            gaps = -_anchor(ledger, scratch, j, gaps / size * PIVOT if gridded else 0.0, weight)
+        ledger.anchored[j] = tight
 
         peaks, totals = ledger.peaks + 3 * j, ledger.totals + j
-        peaks[0], peaks[1], peaks[2] = max(peaks[0], squares), max(peaks[1], weight), max(peaks[2], spread)
-        ledger.flags[j] = rows.manhattan or gaps <= CANCELLED * terms
-        ledger.flags[k + j] = (
-            squares < _FADED * peaks[0] or weight < _FADED * peaks[1] or spread < _FADED * peaks[2]
-        )
-        totals[0], totals[k], totals[2 * k], totals[3 * k] = weight, _cost(rows, gaps, idle), count, idle
+        peaks[0], peaks[1] = max(peaks[0], squares), max(peaks[1], weight)
+        ledger.flags[k + j] = squares < _FADED * peaks[0] or weight < _FADED * peaks[1]
+        totals[0], totals[2 * k], totals[3 * k] = weight, count, idle
+        totals[k] = gaps if tight else _cost(rows, gaps, idle)
+
+
+@routine
+def _saved(rows: Rows, center: F64, sums: F64, weight: float) -> float:
+    """By how much a cluster's gaps to its centre are less than those to zero. `sums` are overwritten."""
+    for f in range(0, rows.d, 8):
+        store(sums + f, load(sums + f, 8) * 2 - load(center + f, 8) * weight)
+    return dot(rows, center, sums)
+
+
+@inline
+def _anchor(ledger: Ledger, scratch: Scratch, j: int, pivot: float, weight: float) -> float:
+    """Set cluster `j`'s anchor, and return `_saved` as counted from there."""
+    rows, d = ledger.rows, ledger.rows.d
+    center, anchor = ledger.search.panels.exact + j * rows.pitch, ledger.anchors + j * rows.pitch
+    sums, offset, anew = scratch.pair, scratch.pair + rows.pitch, int64(ledger.anchored[j] == 0)
+    for f in range(0, d, 8):
+        point = (load(center + f, 8) + pivot * SKEW + pivot) - pivot
+        anew |= bits(point != load(anchor + f, 8))
+        store(anchor + f, point)
+        store(offset + f, load(center + f, 8) - point)
+        store(sums + f, load_first(ledger.sums + (j * d + f), 8, d - f) - point * weight)
+    if anew:
+        ledger.flags[j], ledger.peaks[3 * j + 2] = True, 0
+    return _saved(rows, offset, sums, weight)
 
 
 @inline
@@ -276,7 +310,9 @@ def _add_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
     rows = ledger.rows
     slab, part, begin, end = _slab_of(ledger, index)
     table = _sums_of(ledger, ledger.direct, 8, slab * ledger.k)
-    _clear(ledger, table, 8, part)
+    for j in range(part[0], part[1]):
+        if ledger.flags[j]:
+            _clear(ledger, table, 8, (j, j + 1))
     gaps = view(scratch.floats, float64)
     for start in range(begin, end, ledger.tile):
         labels, listed = ledger.search.labels + start, 0
@@ -288,18 +324,19 @@ def _add_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
             if not rows.plain:
                 read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
             for i in range(batch):  # apart from the sums, so that several rows are under way at once
-                center = ledger.search.panels.exact + labels[picks[i]] * rows.pitch
-                gaps[i] = row_gap(rows, start + picks[i], scratch.rows + i * rows.pitch, center)
+                anchor = ledger.anchors + labels[picks[i]] * rows.pitch
+                gaps[i] = row_gap(rows, start + picks[i], scratch.rows + i * rows.pitch, anchor)
             for i in range(batch):
-                store(scratch.pair, splat(gaps[i], float64, 8))
                 pull = _pull(rows, scratch, start + picks[i], i)[0]
-                _add(ledger, _sums_of(ledger, table, 8, int64(labels[picks[i]])), scratch.pair, pull, 8)
+                _add_gap(ledger, scratch, slab, int64(labels[picks[i]]), gaps[i], pull)
 
 
 @task
 def _close_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
     k = ledger.k
     for j in range(index * ledger.span, min((index + 1) * ledger.span, k)):
-        if ledger.flags[j]:
-            gaps = _merged(ledger, scratch, ledger.direct, 8, j)[0]
-            ledger.totals[k + j] = _cost(ledger.rows, gaps, ledger.totals[3 * k + j])
+        if ledger.anchored[j]:
+            gaps, totals = _merged(ledger, scratch, ledger.direct, 8, j)[0], ledger.totals + j
+            ledger.peaks[3 * j + 2] = peak = max(ledger.peaks[3 * j + 2], gaps)
+            ledger.flags[k + j] |= gaps < _FADED * peak
+            totals[k] = _cost(ledger.rows, gaps + totals[k], totals[3 * k])

@@ -34,7 +34,6 @@ from .vectors import (
 )
 
 # After a row's values, a buffer has room for: its squared norm, its pull, its weight if blank, and a one.
-# A ledger with an anchor has no blank rows, and keeps the squared gap to the anchor in the third place.
 SQUARE, PULL, IDLE, ONE = range(4)
 _COLUMNS_AHEAD = 16
 _PLAIN = {np.dtype(np.float32), np.dtype(np.float64)}

@@ -12,8 +12,8 @@ MOST_GROUPS = 256
 STEP = 16  # rows at a time in passes over a whole tile
 
 # What a scratch counts: register-wide dot products, rows read again, exact gaps, labels changed, and
-# whether a row was out of range or a sum's last bit is in doubt.
-DOTS, REREAD, GAPS, CHANGED, WILD, DOUBTFUL = range(6)
+# whether a sum's last bit is in doubt.
+DOTS, REREAD, GAPS, CHANGED, DOUBTFUL = range(5)
 
 _COUNTING = np.arange(MOST_ROWS + STEP, dtype=np.uint16)
 _SET_BITS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint16).ravel()

@@ -9,7 +9,7 @@ from typing import Any
 
 from numba import float32, int32, int64
 
-from .codes import BLANK, Code, Codes
+from .codes import BLANK, COARSE, Code, Codes
 from .encoding import open_tile
 from .jit import call_address, inline, routine, task
 from .keys import ROWS
@@ -18,9 +18,9 @@ from .neighbours import Neighbours
 from .panels import GROW, SHRINK, Panels
 from .processor import LANES
 from .rows import read_batch
-from .scratch import CHANGED, DOTS, MOST_ROWS, REREAD, STEP, Scratch, enlist
+from .scratch import CHANGED, DOTS, GAPS, MOST_ROWS, REREAD, STEP, Scratch, enlist
 from .settle import settle
-from .structs import F32, I32, U16, Struct
+from .structs import F32, F64, I32, U16, Struct
 from .vectors import (
     Vec,
     at_address,
@@ -59,6 +59,8 @@ class Search(Struct):
     move_counts: I32
     neighbourly: bool
     neighbours: Neighbours
+    on_trial: bool  # the codes are given up if they pass their `stakes`
+    stakes: F64  # see `Sweeper.stakes`
     barring: bool
     barred: I32  # for each row, a centre that it may not choose
     sequel: int  # the address of a task to run on each tile while its rows are still cached, or zero
@@ -338,11 +340,20 @@ def _list_overlaps(panels: Panels, scratch: Scratch, count: int, upper: F32) -> 
     return listed
 
 
+@inline
+def _has_lost(stakes: F64, scratch: Scratch) -> bool:
+    counts = scratch.counts
+    return bool(counts[REREAD] * stakes[0] + counts[GAPS] * stakes[1] > counts[DOTS] * stakes[2] + stakes[3])
+
+
 @routine
 def _reread(search: Search, scratch: Scratch, start: int, code: Code, listed: int, upper: F32) -> None:
     rows, labels = search.codes.rows, search.labels + start
-    scratch.counts[REREAD] += listed
     for first in range(0, listed, rows.batch):
+        scratch.counts[REREAD] += min(rows.batch, listed - first)
+        if search.on_trial and _has_lost(search.stakes, scratch):
+            search.codes.alarm[0] = COARSE
+            return
         for i in range(read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)):
             r = int64(scratch.picks[first + i])
             barred = search.barred[start + r] if search.barring else -1

@@ -193,6 +193,8 @@ def _try_together(
             # These sums are in another order than the exact ones, so a close call earns a mark too.
             seeder.marks[at] |= bits(gaps <= seeder.gaps[at] * (1 + 1e-12)) << j
         store(gains + j, gain)
+    for i in range(batch):
+        scratch.counts[REREAD] += seeder.marks[start + picks[i]] == 0  # as in `_try_each`
 
 
 @routine

@@ -3,16 +3,20 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from typing import TypeAlias
 
+import numpy as np
+
+from ..._core.arrays import spans
 from ..._core.block import Block
 from ..cores import default_threads
 from .ahead import STRETCH, is_long, reading_ahead
-from .codes import Codes
+from .codes import WILD, Codes
 from .copies import by_rows
 from .jit import Entry
 from .processor import HAS_INT8, LANES
 from .rows import Rows
-from .scratch import CHANGED, DOTS, GAPS, MOST_ROWS, REREAD, STEP, WILD, Scratch
+from .scratch import CHANGED, DOTS, GAPS, MOST_ROWS, REREAD, STEP, Scratch
 from .structs import Struct
 from .team import Team
 
@@ -22,6 +26,9 @@ _COPIED_FROM = 8  # columns; with fewer, a row by columns touches few more cache
 _CACHED_BYTES = 2**21
 _BUFFER_VALUES = 2**20  # in the batches of all the threads together
 _TILE_VALUES = 2**19  # a tile's codes should stay in the second-level cache
+_RESTART_CYCLES = 60_000
+# Told of each stretch of tasks that is done, while its rows are still cached.
+Behind: TypeAlias = Callable[[int, int], None] | None
 
 
 def _first_kind(block: Block) -> str:
@@ -73,62 +80,65 @@ class Sweeper:
         """For a pass over the rows in order, of which the fraction `progress()` is done."""
         return reading_ahead(self.rows.array, progress) if self.streams else nullcontext()
 
-    def stream(
-        self,
-        entry: Entry,
-        job: Struct,
-        tasks: int,
-        cycles: float,
-        first: int = 0,
-        stop: int | None = None,
-        behind: Callable[[int, int], None] | None = None,
-    ) -> None:
-        """Run tasks that share out the rows in order, `cycles` being for all of them.
-
-        `behind(start, stop)` is told of each stretch of tasks that is done, while its rows are still cached.
-        """
-        stop, team = tasks if stop is None else stop, self.team
+    def stream(self, entry: Entry, job: Struct, tasks: int, cycles: float, behind: Behind = None) -> None:
+        """Run tasks that share out the rows in order, `cycles` being for all of them."""
+        team = self.team
         if not self.streams:
-            return team.run(entry, job, stop, cycles * (stop - first) / tasks, first)
+            return team.run(entry, job, tasks, cycles)
         step = tasks if behind is None else tasks * STRETCH // self.rows.array.nbytes + 1
-        for start in range(first, stop, step):
-            end = min(start + step, stop)
-            with self.reading(lambda start=start: max(start, team.next_task) / tasks):  # type: ignore[misc]
-                team.run(entry, job, end, cycles * (end - start) / tasks, start, ordered=True)
+        for span in spans(tasks, step):
+            with self.reading(partial(self._progress, span.start, tasks)):
+                share = (span.stop - span.start) / tasks
+                team.run(entry, job, span.stop, cycles * share, span.start, ordered=True)
+            if self.codes.alarm[0]:
+                return
             if behind is not None:
-                behind(start if start > first else 0, end)
+                behind(span.start, span.stop)
 
-    def run(
-        self,
-        entry: Entry,
-        job: Struct,
-        tasks: int,
-        cycles: float,
-        first: int = 0,
-        stop: int | None = None,
-        behind: Callable[[int, int], None] | None = None,
-    ) -> int:
-        """Run tasks that open tiles, `cycles` being for all of them. Returns how many labels changed."""
-        codes, d = self.codes, self.rows.d
-        stop = tasks if stop is None else stop
-        cycles += self.rows.n * (4 if codes.ready else d + 30)
-        while True:
-            self.stream(entry, job, tasks, cycles, first, stop, behind)
-            counts = self._collect()
-            if not counts[WILD]:
-                break
-            codes.check()
-        if stop == tasks:
-            codes.ready = codes.kept
-        filtering = 0.6 * counts[DOTS]
-        reading = d * (1 if self.rows.row_bytes else 8) + 200
-        rereading = counts[REREAD] * reading + counts[GAPS] * (d / 3 + 30)
-        self.last_cycles = filtering + rereading
-        # The next wider code would double the time of the products, or treble it if that is float32.
-        saved = filtering * codes.width / (codes.width + 8) * (1 if codes.narrow else 2)
-        earlier = self._regret if stop == tasks else 0  # a trial of a few tiles is judged on its own
-        self._regret = max(0, earlier + rereading - saved)
+    def _progress(self, start: int, tasks: int) -> float:
+        return max(start, self.team.next_task) / tasks
+
+    def run(self, entry: Entry, job: Struct, tasks: int, cycles: float, behind: Behind = None) -> int | None:
+        """`stream` for tasks that open tiles. Counts the labels changed; None if it gave up the codes."""
+        codes = self.codes
+        cycles += self.rows.n * (4 if codes.ready else self.rows.d + 30)
+        self.stream(entry, job, tasks, cycles, behind)
+        counts = self._collect()
+        if alarm := codes.alarm[0]:
+            codes.alarm[0] = 0
+            if alarm == WILD:
+                codes.check()
+                return self.run(entry, job, tasks, cycles, behind)
+            self.widen()
+            return None
+        codes.ready = codes.kept
+        reading, measuring, saving = self._prices()
+        rereading = counts[REREAD] * reading + counts[GAPS] * measuring
+        self.last_cycles = 0.6 * counts[DOTS] + rereading
+        self._regret = max(0, self._regret + rereading - counts[DOTS] * saving)
         return counts[CHANGED]
+
+    def _prices(self) -> tuple[float, float, float]:
+        """In cycles: reading a row again, an exact gap, and what a product saves over the next wider code."""
+        codes, d = self.codes, self.rows.d
+        # The next wider code would double the time of the products, or treble it if that is float32.
+        saving = 0.6 * codes.width / (codes.width + 8) * (1 if codes.narrow else 2)
+        return d * (1 if self.rows.row_bytes else 8) + 200, d / 3 + 30, saving
+
+    def _widening_cycles(self, k: int) -> float:
+        encoding = self.rows.n * (2 * self.rows.d + 80)
+        # Codes that are made would be lost with their bounds, which only a dense pass can restore.
+        return encoding + 4 * self.dense_cycles(k) if self.codes.ready else encoding / 4
+
+    def stakes(self, k: int, passes: int) -> np.ndarray:
+        """For a first search, whose losses `passes` would repeat: `_prices`, and the loss to put up with.
+
+        A product's price includes its share of the cost of widening.
+        """
+        reading, measuring, saving = self._prices()
+        dense = self.dense_cycles(k)
+        saving += self._widening_cycles(k) / passes * 0.6 / dense
+        return np.array([reading, measuring, saving, _RESTART_CYCLES + dense / 200])
 
     def _collect(self) -> list[int]:
         counts = [scratch.counts.tolist() for scratch in self.team.scratches]
@@ -136,20 +146,17 @@ class Sweeper:
             scratch.counts.fill(0)
         return counts[0] if len(counts) == 1 else [sum(column) for column in zip(*counts, strict=True)]
 
-    def reconsider(self, k: int, share: float = 1) -> bool:
-        """Widen the codes if they have cost more than that would, going by this share of the rows."""
-        codes = self.codes
-        if codes.floating or not self._regret:
-            return False
-        # Codes that are made would be lost with their bounds, which only a dense pass can restore.
-        encoding = self.rows.n * (2 * self.rows.d + 80)
-        if self._regret <= share * (encoding + 4 * self.dense_cycles(k) if codes.ready else encoding / 4):
-            return False
-        kept, self._regret = codes.kept, 0.0
+    def reconsider(self, k: int) -> None:
+        """Widen the codes if they have cost more than that would."""
+        if self._regret and not self.codes.floating and self._regret > self._widening_cycles(k):
+            self.widen()
+
+    def widen(self) -> None:
+        codes, self._regret = self.codes, 0.0
+        kept = codes.kept
         codes.use("int16" if codes.narrow else "float32")
         if kept:
             codes.keep()
-        return True
 
     def close(self) -> None:
         self.team.close()

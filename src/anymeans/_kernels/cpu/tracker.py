@@ -1,6 +1,5 @@
 """Driving the search: grouping the centres, and keeping the bounds from one assignment to the next."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from .rows import Rows
 from .scratch import MOST_GROUPS, STEP, Scratch
 from .search import Search, search_tiles
 from .structs import I32, Struct, aligned
-from .sweeper import Sweeper
+from .sweeper import Behind, Sweeper
 from .vectors import load, store_first
 
 _GROUP_WORDS = 64  # a group's dot products must outweigh the upkeep of its bounds
@@ -24,6 +23,7 @@ _GROUPED_FROM = 400  # and those with all the centres, the listing of rows by gr
 _WORTH_GROUPING = 50_000  # words of codes
 # Neighbours pay where the columns are few enough for some centres to be near, and each has many rows.
 _NEIGHBOURLY_COLUMNS, _NEIGHBOURLY_ROWS = 32, 128
+_FEW_CENTERS = 2 * LANES  # one pass over these saves less by int8 than its rereading costs
 _COPIED = 2**16  # labels a task
 _LARGEST_GROUP = 2**14  # leaves a key enough digits beside its index
 
@@ -53,13 +53,15 @@ class Tracker:
         self.labels = search.labels[: codes.rows.n]
         self._scattered = False  # the groups no longer reflect where the centres are
 
-    def follow(self, centers: np.ndarray, behind: Callable[[int, int], None] | None = None) -> int:
+    def follow(self, centers: np.ndarray, behind: Behind = None) -> int:
         """Label the rows, and count those whose label changed."""
         sweeper, search = self._sweeper, self.search
         codes, first = sweeper.codes, search.panels is None
         sweeper.reconsider(len(centers))
         if not (search.tracked or search.barring or codes.rows.unit) and direct.suits(*centers.shape):
             return self._label_directly(centers)
+        if not (search.tracked or codes.kept) and codes.narrow and len(centers) <= _FEW_CENTERS:
+            sweeper.widen()
         search.first = first
         search.fresh = (
             first or search.panels.kind != codes.kind or (self._scattered and search.panels.groups > 1)
@@ -74,17 +76,15 @@ class Tracker:
         if search.neighbourly and not search.fresh:
             search.neighbours.survey(sweeper.team)
 
-        runs, done = codes.share_out(len(centers)), 0
         cycles = sweeper.dense_cycles(len(centers)) if search.fresh else sweeper.last_cycles
-        if first and not codes.floating and runs >= 16:
-            # A few tiles show whether the codes can tell these centres apart. A fit will repeat any loss.
-            done = min(sweeper.team.hands(cycles), runs // 8)
-            sweeper.run(search_tiles, search, runs, cycles, stop=done)
-            if sweeper.reconsider(len(centers), done / runs / (4 if search.tracked else 1)):
-                search.panels = None
-                self.forget()  # wider codes may get more groups than the bounds have room for
-                return self.follow(centers, behind)
-        changed = sweeper.run(search_tiles, search, runs, cycles, first=done, behind=behind)
+        search.on_trial = first and not codes.floating
+        if search.on_trial:
+            search.stakes = sweeper.stakes(len(centers), 4 if search.tracked else 1)
+        changed = sweeper.run(search_tiles, search, codes.share_out(len(centers)), cycles, behind)
+        if changed is None:
+            search.panels = None
+            self.forget()  # wider codes may get more groups than the bounds have room for
+            return self.follow(centers, behind)
         # Starting centres are about to move far, so they are grouped only at their second assignment.
         stale = not search.panels.grouped or (2 * changed > codes.rows.n and not search.fresh)
         self._scattered = stale and codes.rows.n * (codes.width + 8) > _WORTH_GROUPING

@@ -5,7 +5,7 @@ import triton.language as tl
 
 from ..._core.arrays import Array, to_host
 from ..._core.contract import Tally
-from ..portable import ledger as portable
+from ..portable import anchors as portable
 from . import launch as device
 from .rows import (
     TILE,

@@ -105,6 +105,12 @@ class ExactSums:
             for span in spans(stop - start, self._span(self._band)):
                 yield band, rows[start + span.start : start + span.stop]
 
+    def keep(self, clusters: Array) -> None:
+        """Clear all sums but those that the mask `clusters` marks."""
+        home = self._block.home
+        factors = home.xp.astype(home.put(clusters), home.wide)[:, None]
+        self.levels = [level * factors for level in self.levels]
+
     def rounded(self) -> Array:
         """The sums, each rounded once."""
         total, *finer = self.levels
