@@ -21,16 +21,20 @@ def all_gaps(block: Block, centers: Array, origin: Array | None) -> Iterator[tup
         return
 
     shifted = centers if origin is None else centers - origin
-    factors, terms = -2 * shifted, xp.vecdot(shifted, shifted)
+    terms = xp.vecdot(shifted, shifted)[:, None]
+    # With more centres than columns, the product adds the norms sooner than two more passes would.
+    folded = k > 2 * block.d and not slim
+    factors = xp.concat([-2 * shifted, terms, xp.ones_like(terms)], axis=1) if folded else -2 * shifted
     for span in block.spans(max(k, block.d), least=min(500, 2**20 // max(k, block.d) + 1)):
         rows = block.rows(span)
         x = rows if origin is None else rows - origin
-        norms = xp.vecdot(x, x)
-        if not slim:
-            norms = norms[:, None]
-        gaps = factors @ x.T if slim else x @ factors.T
-        gaps += terms[:, None] if slim else terms
-        gaps += norms
+        norms = xp.vecdot(x, x) if slim else xp.vecdot(x, x)[:, None]
+        if folded:
+            gaps = xp.concat([x, xp.ones_like(norms), norms], axis=1) @ factors.T
+        else:
+            gaps = factors @ x.T if slim else x @ factors.T
+            gaps += terms if slim else terms.T
+            gaps += norms
         # A centre this close to a row has much the same norm as the row.
         cancelled = gaps <= norms * _CANCELLED
         if xp.count_nonzero(cancelled):

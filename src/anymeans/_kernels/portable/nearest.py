@@ -36,6 +36,7 @@ class Nearest:
         self._block, self._xp = block, block.place.xp
         self._margins: dict[Any, Array] = {}
         self._kept: dict[Any, Array] = {}
+        self._blurred = False  # float32 products have failed to tell the centres apart
         if block.place is HOST and block.n * block.d > 2**12:
             # glibc hands freed memory back to the system until it has seen a larger piece go, and faulting
             # it in again for each run of rows would take longer than the arithmetic.
@@ -57,7 +58,7 @@ class Nearest:
             return None
         in_range = block.peak > 1e-10 and max(block.peak, float(xp.max(xp.abs(centers)))) < 1e14
         countable = block.d <= 2**14 and centers.shape[0] <= 2**22
-        if in_range and countable and self._products_are_precise:
+        if in_range and countable and not self._blurred and self._products_are_precise:
             return xp.float32
         return xp.float64 if block.place.has_float64 else None
 
@@ -139,7 +140,12 @@ class Nearest:
         count = index.shape[0]
         if not count:
             return labels
-        shortlist = None if barred is None and is_few(count, k, block.d) else near
+        few = is_few(count, k, block.d)
+        if 4 * count > block.n and not few and dtype != block.place.wide:
+            self._blurred, self._margins, self._kept = True, {}, {}
+            del unsure, labels, index
+            return self._sifted(centers, barred, xp.float64)
+        shortlist = None if barred is None and few else near
         settled = [
             self._settle(index[span], shortlist, centers) for span in block.spans(max(k, block.d), count)
         ]
@@ -197,6 +203,8 @@ class _Sieve:
         # where a run has far fewer rows than there are centres, which suits the loops that follow.
         by_row = d > 16 * k or k > 8 * columns.shape[1]
         scores = (columns.T @ self._factors.T).T if by_row else self._factors @ columns
+        if by_row and k < 64 <= columns.shape[1]:  # loops across so few centres are slow
+            scores = self._xp.reshape(self._xp.reshape(scores, (-1,)), scores.shape)
         scores += self._terms
         return scores
 
