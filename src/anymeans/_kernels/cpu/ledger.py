@@ -15,11 +15,24 @@ from ..._core.contract import Tally
 from ..portable.anchors import CANCELLED, LOST, PIVOT, SKEW
 from .jit import Entry, inline, routine, task
 from .rows import IDLE, ONE, PULL, SQUARE, Rows, dot, gap, read_batch, row_gap, two_sum
-from .scratch import DOUBTFUL, MOST_ROWS, Scratch
+from .scratch import DOUBTFUL, MOST_ROWS, STEP, Scratch, enlist
 from .search import Search
 from .structs import F64, U8, Struct
 from .team import Team
-from .vectors import absolute, bits, load, load_first, prefetch, prefetch_span, splat, store, view
+from .vectors import (
+    absolute,
+    bits,
+    iota,
+    load,
+    load_first,
+    offsets,
+    prefetch,
+    prefetch_span,
+    splat,
+    store,
+    take,
+    view,
+)
 
 # The sums are rebuilt once one falls this far below its peak, as when an outlier leaves.
 _FADED = 2.0**-45
@@ -316,9 +329,10 @@ def _add_gaps(ledger: Ledger, scratch: Scratch, index: int) -> None:
     gaps = view(scratch.floats, float64)
     for start in range(begin, end, ledger.tile):
         labels, listed = ledger.search.labels + start, 0
-        for r in range(min(ledger.tile, end - start)):
-            scratch.picks[listed] = r
-            listed += int64(ledger.flags[labels[r]]) & _holds(part, labels[r])
+        for r in range(0, min(ledger.tile, end - start), STEP):
+            own = load(labels + r, STEP)
+            due = (take(ledger.flags, offsets(labels + r, STEP, 1)) != 0) & (iota(STEP) < end - start - r)
+            listed = enlist(scratch, scratch.picks, listed, r, due & (own >= part[0]) & (own < part[1]))
         for first in range(0, listed, rows.batch):
             batch, picks = min(rows.batch, listed - first), scratch.picks + first
             if not rows.plain:
