@@ -8,7 +8,7 @@ from pathlib import Path
 
 # In estimated seconds of portable work: one call that justifies compiling, and the total of many short calls
 # that justifies loading from the cache, or compiling.
-LONG, _TO_LOAD, _TO_COMPILE = 1.0, 0.3, 20.0
+LONG, _TO_LOAD, _TO_COMPILE = 1.0, 0.15, 20.0
 _spent = 0.0
 
 
