@@ -67,7 +67,9 @@ class Ledger(Struct):
     def __init__(self, search: Search, k: int, *, watchful: bool) -> None:
         rows, tile = search.codes.rows, search.codes.tile
         width, tiles = (rows.d + 4 + 7) // 8 * 8, -(-rows.n // tile)
-        slabs = max(1, min(32, rows.n // (256 * k), rows.n * rows.d // 50_000, 2**19 // (k * width)))
+        # Rows for each sum in a slab. Parts read a row twice, which costs more if it is stored by columns.
+        depth = 256 if rows.row_bytes else 32
+        slabs = max(1, min(32, rows.n // (depth * k), rows.n * rows.d // 50_000, 2**19 // (k * width)))
         super().__init__(
             rows=rows, search=search, k=k, tile=tile, width=width, fresh=True, slab_tiles=-(-tiles // slabs)
         )

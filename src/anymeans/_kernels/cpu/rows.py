@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import float32, float64, from_dtype, int64, uint32
+from numba import float32, float64, from_dtype, int64, uint8, uint32
 
 from ..._core.block import BFLOAT16
 from ..._core.metrics import unit_limit
@@ -24,6 +24,7 @@ from .vectors import (
     local,
     multiply_add,
     prefetch,
+    prefetch_apart,
     prefetch_span,
     select,
     splat,
@@ -231,7 +232,7 @@ def _reader(dtype: np.dtype) -> Entry:
     def read(rows: Rows, first: U8, picks: U16, count: int, out: F64, norm: float) -> None:
         d, pitch, whole = rows.d, rows.pitch, rows.d & ~7
         if not rows.row_bytes:
-            # Scattered rows gain nothing by being sent for. A run's coming columns are, one at a time.
+            # A run's coming columns are sent for one at a time, and a scattered row's eight at once.
             run = rows.row_stride == size and count > 1 and picks[count - 1] - picks[0] == count - 1
             for f in range(0, whole, 8):
                 column = first + f * rows.column_stride
@@ -242,6 +243,8 @@ def _reader(dtype: np.dtype) -> Entry:
                         prefetch_span(coming + picks[0] * size, count * size)
                         sent += 1
                     at = view(column + picks[i] * rows.row_stride, stored)
+                    if not run and f + 8 < whole:
+                        prefetch_apart(view(at, uint8) + 8 * rows.column_stride, 8, rows.column_stride)
                     store(out + (i * pitch + f), decode(load_apart(at, 8, rows.column_stride)))
             for f in range(whole, d):
                 column = first + f * rows.column_stride

@@ -401,15 +401,26 @@ def at_address(address: Any) -> Any:
     return types.CPointer(types.uint8), lambda c, b, number: b.inttoptr(number, cgutils.voidptr_t)
 
 
-def _prefetch(builder: Any, pointer: Any, offset: Any) -> None:
+def _prefetch(builder: Any, pointer: Any, offset: Any, locality: int = 2) -> None:
     place = builder.gep(builder.bitcast(pointer, cgutils.voidptr_t), [offset])
-    llvm(builder, "prefetch.p0", ir.VoidType(), place, _I32(0), _I32(2), _I32(1))
+    llvm(builder, "prefetch.p0", ir.VoidType(), place, _I32(0), _I32(locality), _I32(1))
 
 
 @primitive
 def prefetch(pointer: Any) -> Any:
     """Ask for a cache line ahead of its use. Any address will do: nothing is read."""
     return types.none, lambda c, b, at: _prefetch(b, at, _I32(0))
+
+
+@primitive
+def prefetch_apart(pointer: Any, count: Any, stride: Any) -> Any:
+    """`prefetch` for a coming `load_apart`, of lines that will be read just once."""
+
+    def emit(c: Any, b: Any, at: Any, _: Any, step: Any) -> None:
+        for i in range(count.literal_value):
+            _prefetch(b, at, b.mul(step, step.type(i)), locality=0)
+
+    return types.none, emit
 
 
 @primitive
