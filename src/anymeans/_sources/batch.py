@@ -8,6 +8,7 @@ from .._core.arrays import Array
 from .._core.block import Block
 from .._core.contract import Kernel, Tally
 from .._kernels import Job, bind
+from .._kernels.census import census
 from .array import ArraySource
 
 MOST_ROWS = 2**16  # with more, a new kernel costs next to nothing
@@ -35,8 +36,6 @@ class BatchSource(ArraySource):
 
     def _conclude(self, centers: Array) -> Tally:
         """Costs are added row by row, which needs no sums and gives the same bits with either kernel."""
-        kernel, weights, k = self._kernel, self._block.weights, len(centers)
+        kernel = self._kernel
         (kernel.assign if self._tuned is None else self._tuned.follow)(centers)
-        labels, costs = kernel.labels().astype(np.intp), kernel.costs()
-        costs = np.bincount(labels, costs if weights is None else costs * weights, k)
-        return Tally(None, None, costs, np.bincount(labels, None, k), self.n)
+        return census(self._block, kernel.labels(), kernel.costs(), len(centers))

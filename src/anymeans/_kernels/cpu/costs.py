@@ -12,7 +12,7 @@ from .scratch import Scratch
 from .structs import F64, I32, Struct, aligned
 from .sweeper import Sweeper
 from .tracker import Tracker
-from .vectors import lane, load_first, splat, total, view
+from .vectors import lane, load, load_first, splat, store_first, total, view
 
 _SLIP = 2.0**-88  # of a tile's sum: more than its pair of floats can lose
 
@@ -22,6 +22,7 @@ class _Job(Struct):
     tile: int
     centers: F64
     labels: I32
+    measured: bool  # the search has left the tile's costs in `scratch.floats`
     out: F64
 
 
@@ -51,6 +52,7 @@ def _search_then(
 ) -> tuple[Tracker, np.ndarray]:
     tracker = Tracker(sweeper, tracked=False)
     job = _job(sweeper, centers, tracker.labels, size)
+    job.measured = tracker.is_direct(centers)
     tracker.search.sequel, tracker.search.sequel_job = sequel.address, job.address
     tracker.follow(centers)
     return tracker, job.out
@@ -92,7 +94,10 @@ def _span(job: _Job, index: int) -> tuple[int, int]:
 @task
 def _keep_costs(job: _Job, scratch: Scratch, index: int) -> None:
     start, count = _span(job, index)
-    _find_costs(job, scratch, start, count, job.out + start)
+    if not job.measured:
+        _find_costs(job, scratch, start, count, job.out + start)
+    for r in range(0, count * job.measured, 8):
+        store_first(job.out + (start + r), load(view(scratch.floats, float64) + r, 8), min(8, count - r))
 
 
 @task
@@ -100,7 +105,8 @@ def _add_costs(job: _Job, scratch: Scratch, index: int) -> None:
     """Write the tile's sum, and what that lost to rounding."""
     rows, costs = job.rows, view(scratch.floats, float64)
     start, count = _span(job, index)
-    _find_costs(job, scratch, start, count, costs)
+    if not job.measured:
+        _find_costs(job, scratch, start, count, costs)
     sums = lost = splat(0, float64, 8)
     for r in range(0, count, 8):
         values = load_first(costs + r, 8, count - r)

@@ -58,7 +58,7 @@ class Tracker:
         sweeper, search = self._sweeper, self.search
         codes, first = sweeper.codes, search.panels is None
         sweeper.reconsider(len(centers))
-        if not (search.tracked or search.barring or codes.rows.unit) and direct.suits(*centers.shape):
+        if self.is_direct(centers):
             return self._label_directly(centers)
         if not (search.tracked or codes.kept) and codes.narrow and len(centers) <= _FEW_CENTERS:
             sweeper.widen()
@@ -89,6 +89,12 @@ class Tracker:
         stale = not search.panels.grouped or (2 * changed > codes.rows.n and not search.fresh)
         self._scattered = stale and codes.rows.n * (codes.width + 8) > _WORTH_GROUPING
         return changed
+
+    def is_direct(self, centers: np.ndarray) -> bool:
+        search = self.search
+        return not (search.tracked or search.barring or search.codes.rows.unit) and direct.suits(
+            *centers.shape
+        )
 
     def _label_directly(self, centers: np.ndarray) -> int:
         sweeper, codes, (k, d) = self._sweeper, self._sweeper.codes, centers.shape
