@@ -11,6 +11,7 @@ import anymeans
 from anymeans._core.contract import Source
 from anymeans._sources import disk
 from anymeans._sources.array import ArraySource
+from tests import oracle
 
 VIEWS = {
     "whole": lambda X: X,
@@ -62,12 +63,26 @@ def test_views_and_layouts(tmp_path, order, view, metric):
     assert_same_bits(anymeans.kmeans(X, 5, **options), anymeans.kmeans(np.array(X, order="C"), 5, **options))
 
 
-@pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
-def test_a_long_file_is_read_ahead_in_stretches(tmp_path, monkeypatch, order, metric):
+@pytest.fixture
+def short_stretches(monkeypatch):
     for name, size in {"ahead._LEAD": 2**19, "ahead._STRIDE": 2**16, "sweeper.STRETCH": 2**20}.items():
         monkeypatch.setattr(f"anymeans._kernels.cpu.{name}", size)
     monkeypatch.setattr("anymeans._kernels.cpu.codes.Codes.keep", lambda codes: None)
+
+
+def test_codes_that_fail_late_in_a_file_are_given_up(tmp_path, short_stretches):
+    X = np.random.default_rng(0).normal(size=(60_000, 20))
+    X[45_000:] += 1e5
+    options = {"init": X[np.r_[:5, 50_000:50_030]], "kernel": "tuned", "max_iter": 3}
+    result = anymeans.kmeans(mapped(X, tmp_path), 35, n_threads=3, **options)
+    assert_same_bits(result, anymeans.kmeans(X, 35, **options))
+    np.testing.assert_array_equal(result.labels[::20], oracle.labels(X[::20], result.centers))
+    assert result.inertia == pytest.approx(((X - result.centers[result.labels]) ** 2).sum(), rel=1e-9)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+def test_a_long_file_is_read_ahead_in_stretches(tmp_path, short_stretches, order, metric):
     X = blobs(40_000, 50)
     X[31_000] = 1e30  # makes the first pass start again
     options = {"init": X[:9], "metric": metric, "kernel": "tuned", "max_iter": 5}

@@ -60,7 +60,7 @@ def test_creeping_centres_keep_their_anchors(offset):
     with tuned(X) as kernel:
         kernel.assign(X[:6])
         assert kernel.assign(X[:6] + rng.normal(0, 0.01, (6, 8))).changed
-        assert kernel._sums.anchored.all() and not kernel._sums.flags.any()
+        assert kernel._sums.book.anchored.all() and not kernel._sums.book.flags.any()
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -73,7 +73,7 @@ def test_costs_far_from_zero_have_nine_digits_and_the_same_bits_in_both_kernels(
     block = Block(X, METRICS["euclidean"], weights)
     with closing(CpuKernel(block, mirror=True)) as kernel:
         costs, labels = kernel.assign(centers).costs, kernel.labels()
-        assert kernel._sums.anchored.any()
+        assert kernel._sums.book.anchored.any()
     gaps = ((X - centers[labels]) ** 2).sum(axis=1) * (weights if weighted else 1)
     np.testing.assert_allclose(costs, np.bincount(labels, gaps), rtol=2e-10)
     assert costs.tobytes() == PortableKernel(block).assign(centers).costs.tobytes()

@@ -52,3 +52,11 @@ def test_labels_and_counts_of_candidates_fit_their_narrow_type(k):
 def test_rows_too_many_to_keep_a_copy_of(kind, n, d, k):
     X = cases.KINDS[kind](np.random.default_rng(1), n, d)
     assert_array_equal(Nearest(Block(X, METRICS["euclidean"]))(X[:k]), oracle.labels(X, X[:k]))
+
+
+@pytest.mark.parametrize(("apart", "dtype"), [(0, np.float32), (1e4, np.float64)])
+def test_products_widen_when_they_cannot_tell_centres_apart(apart, dtype):
+    X = np.random.default_rng(2).normal(size=(3000, 5)) + apart * (np.arange(3000) % 2)[:, None]
+    nearest = Nearest(Block(X, METRICS["euclidean"]))
+    assert_array_equal(nearest(X[:12]), oracle.labels(X, X[:12]))
+    assert nearest._product_type(X[:12]) == dtype

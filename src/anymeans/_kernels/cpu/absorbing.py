@@ -23,7 +23,7 @@ class Absorption(Struct):
     search: Search  # its labels and centres
     k: int
     parts: int  # tasks, each with a range of clusters
-    watchful: bool  # as in `Ledger`
+    watchful: bool  # as in `Book`
     narrow: bool  # the centres are float32
     order: U16  # the rows, by cluster
     edges: I64  # where each cluster starts in `order`
@@ -94,7 +94,7 @@ def _weigh(job: Absorption, scratch: Scratch, first: int, batch: int) -> None:
 
 @routine
 def _add(job: Absorption, pair: F64, width: int, values: F64, count: int, fresh: bool) -> None:
-    """Add `count` rows to a pair of sums like the ledger's."""
+    """Add `count` rows to a pair of sums like the book's."""
     zeros = splat(0, float64, 8)
     slipped = zeros != zeros
     for f in range(0, width, 8):
