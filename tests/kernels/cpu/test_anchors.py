@@ -1,6 +1,7 @@
 """Costs of tight clusters far from zero, in both dense kernels."""
 
 import math
+import tracemalloc
 from contextlib import closing
 
 import numpy as np
@@ -96,3 +97,30 @@ def test_outliers_leave_no_trace_in_a_cost_far_from_zero():
         kernel.assign(np.array([[far, 0, 0, 0], [-2 * far, 0, 0, 0]]))
         cost = kernel.assign(np.array([[far, 0, 0, 0], [0, 0, 0, 0]])).costs[0]
     assert cost == pytest.approx((X[X[:, 0] == far, 1:] ** 2).sum(), rel=1e-9)
+
+
+def test_one_tight_cluster_takes_one_more_copy_of_the_centres():
+    def peak(X):
+        kernel = PortableKernel(Block(X, METRICS["euclidean"]))
+        tracemalloc.start()
+        kernel.assign(centers)
+        used = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return used
+
+    rng = np.random.default_rng(0)
+    centers = rng.normal(size=(300, 1000))
+    X = np.tile(centers, (2, 1)) + rng.normal(0, 0.1, (600, 1000))
+    loose = peak(X)
+    X[::300] = centers[0]
+    assert peak(X) < loose + 1.5 * centers.nbytes
+
+
+def test_rows_leave_no_trace_where_the_layout_decides_their_last_bits():
+    xs, rng = pytest.importorskip("array_api_strict"), np.random.default_rng(0)
+    p, q = rng.normal(size=(2, 20))
+    X = np.vstack([np.tile(p, (300, 1)), p + 0.3 * q + rng.normal(0, 0.01, (50, 20)), [-p]]).astype("f4")
+    block = Block(xs.asarray(np.asfortranarray(X), device=xs.Device("no_float64")), METRICS["cosine"])
+    kernel, centers = PortableKernel(block), X[[0, 300]]
+    kernel.assign(X[[0, -1]])
+    assert kernel.assign(centers).costs.tolist() == PortableKernel(block).assign(centers).costs.tolist()

@@ -29,8 +29,8 @@ def set_anchor(book: Book, scratch: Scratch, j: int, pivot: float, weight: float
 
 
 @inline
-def _add_gap(book: Book, scratch: Scratch, slab: int, j: int, gap: float, factor: float) -> None:
-    store(scratch.pair, splat(gap, float64, 8))
+def _add_gap(book: Book, scratch: Scratch, slab: int, j: int, found: float, factor: float) -> None:
+    store(scratch.pair, splat(found, float64, 8))
     add(book, sums_of(book, book.direct, 8, slab * book.k + j), scratch.pair, factor, 8)
 
 

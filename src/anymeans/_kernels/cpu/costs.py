@@ -94,10 +94,11 @@ def _span(job: _Job, index: int) -> tuple[int, int]:
 @task
 def _keep_costs(job: _Job, scratch: Scratch, index: int) -> None:
     start, count = _span(job, index)
-    if not job.measured:
+    if job.measured:
+        for r in range(0, count, 8):
+            store_first(job.out + (start + r), load(view(scratch.floats, float64) + r, 8), count - r)
+    else:
         _find_costs(job, scratch, start, count, job.out + start)
-    for r in range(0, count * job.measured, 8):
-        store_first(job.out + (start + r), load(view(scratch.floats, float64) + r, 8), min(8, count - r))
 
 
 @task

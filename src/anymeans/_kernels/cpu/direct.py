@@ -41,6 +41,8 @@ def label_tiles(search: Search, scratch: Scratch, run: int) -> None:
     """Each tile's gaps are left in `scratch.floats`, for any sequel."""
     codes, rows = search.codes, search.codes.rows
     for index in range(run * codes.run, min((run + 1) * codes.run, codes.tiles)):
+        if codes.alarm[0]:
+            return
         start = index * codes.tile
         count, first = min(codes.tile, rows.n - start), row_at(rows, start)
         labels, gaps = search.labels + start, view(scratch.floats, float64)

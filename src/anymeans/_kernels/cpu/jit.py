@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property
+from pickle import UnpicklingError
 from threading import Thread
 from typing import Any, TypeVar, cast
 
@@ -102,7 +103,10 @@ class _Cache(FunctionCache):
         # Numba would first import all that it can compile, which takes longer than the rest of loading.
         found = None
         with self._guard_against_spurious_io_errors():
-            found = self._load_overload(signature, context)
+            try:
+                found = self._load_overload(signature, context)
+            except (EOFError, UnpicklingError):  # a file cut short, as by a power failure
+                self.flush()
         if found is None:
             _announce()
         return found

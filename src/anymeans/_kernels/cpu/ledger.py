@@ -145,4 +145,4 @@ def _close_clusters(book: Book, scratch: Scratch, index: int) -> None:
         peaks[0], peaks[1] = max(peaks[0], squares), max(peaks[1], weight)
         book.flags[k + j] = squares < FADED * peaks[0] or weight < FADED * peaks[1]
         totals[0], totals[2 * k], totals[3 * k] = weight, count, idle
-        totals[k] = gaps if tight else cost_of(rows, gaps, idle)
+        totals[k] = gaps if tight else cost_of(rows, gaps, idle)  # `close_gaps` adds those to the anchor

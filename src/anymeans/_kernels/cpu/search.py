@@ -20,7 +20,7 @@ from .processor import LANES
 from .rows import read_batch
 from .scratch import CHANGED, DOTS, GAPS, MOST_ROWS, REREAD, STEP, Scratch, enlist
 from .settle import settle
-from .structs import F32, F64, I32, U16, Struct
+from .structs import F32, I32, U16, Struct
 from .vectors import (
     Vec,
     at_address,
@@ -47,6 +47,15 @@ from .vectors import (
 )
 
 
+class Stakes(Struct):
+    """In cycles: what a first search pays for coarse codes, what they save, and the loss to put up with."""
+
+    reading: float  # a row again
+    measuring: float  # a gap
+    saving: float  # on a product, with its share of the cost of widening
+    allowance: float
+
+
 class Search(Struct):
     codes: Codes
     panels: Panels
@@ -60,7 +69,7 @@ class Search(Struct):
     neighbourly: bool
     neighbours: Neighbours
     on_trial: bool  # the codes are given up if they pass their `stakes`
-    stakes: F64  # see `Sweeper.stakes`
+    stakes: Stakes
     barring: bool
     barred: I32  # for each row, a centre that it may not choose
     sequel: int  # the address of a task to run on each tile while its rows are still cached, or zero
@@ -77,7 +86,7 @@ def search_tiles(search: Search, scratch: Scratch, run: int) -> None:
 
 @inline
 def run_sequel(search: Search, scratch: Scratch, index: int) -> None:
-    if search.sequel:
+    if search.sequel and not search.codes.alarm[0]:
         call_address(search.sequel, (at_address(search.sequel_job), scratch, index))
 
 
@@ -341,9 +350,9 @@ def _list_overlaps(panels: Panels, scratch: Scratch, count: int, upper: F32) -> 
 
 
 @inline
-def _has_lost(stakes: F64, scratch: Scratch) -> bool:
-    counts = scratch.counts
-    return bool(counts[REREAD] * stakes[0] + counts[GAPS] * stakes[1] > counts[DOTS] * stakes[2] + stakes[3])
+def _has_lost(stakes: Stakes, scratch: Scratch) -> bool:
+    paid = scratch.counts[REREAD] * stakes.reading + scratch.counts[GAPS] * stakes.measuring
+    return bool(paid > scratch.counts[DOTS] * stakes.saving + stakes.allowance)
 
 
 @routine

@@ -5,8 +5,6 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TypeAlias
 
-import numpy as np
-
 from ..._core.arrays import spans
 from ..._core.block import Block
 from ..cores import default_threads
@@ -17,6 +15,7 @@ from .jit import Entry
 from .processor import HAS_INT8, LANES
 from .rows import Rows
 from .scratch import CHANGED, DOTS, GAPS, MOST_ROWS, REREAD, STEP, Scratch
+from .search import Stakes
 from .structs import Struct
 from .team import Team
 
@@ -102,10 +101,12 @@ class Sweeper:
         """`stream` for tasks that open tiles. Counts the labels changed; None if it gave up the codes."""
         codes = self.codes
         cycles += self.rows.n * (4 if codes.ready else self.rows.d + 30)
-        self.stream(entry, job, tasks, cycles, behind)
+        try:
+            self.stream(entry, job, tasks, cycles, behind)
+        finally:
+            alarm, codes.alarm[0] = codes.alarm[0], 0
         counts = self._collect()
-        if alarm := codes.alarm[0]:
-            codes.alarm[0] = 0
+        if alarm:
             if alarm == WILD:
                 codes.check()
                 return self.run(entry, job, tasks, cycles, behind)
@@ -130,15 +131,14 @@ class Sweeper:
         # Codes that are made would be lost with their bounds, which only a dense pass can restore.
         return encoding + 4 * self.dense_cycles(k) if self.codes.ready else encoding / 4
 
-    def stakes(self, k: int, passes: int) -> np.ndarray:
-        """For a first search, whose losses `passes` would repeat: `_prices`, and the loss to put up with.
-
-        A product's price includes its share of the cost of widening.
-        """
+    def stakes(self, k: int, passes: int) -> Stakes:
+        """For a first search, whose losses this many `passes` would repeat."""
         reading, measuring, saving = self._prices()
         dense = self.dense_cycles(k)
         saving += self._widening_cycles(k) / passes * 0.6 / dense
-        return np.array([reading, measuring, saving, _RESTART_CYCLES + dense / 200])
+        return Stakes(
+            reading=reading, measuring=measuring, saving=saving, allowance=_RESTART_CYCLES + dense / 200
+        )
 
     def _collect(self) -> list[int]:
         counts = [scratch.counts.tolist() for scratch in self.team.scratches]

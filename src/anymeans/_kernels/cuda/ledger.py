@@ -5,7 +5,7 @@ import triton.language as tl
 
 from ..._core.arrays import Array, to_host
 from ..._core.contract import Tally
-from ..portable import anchors as portable
+from ..portable import anchors
 from . import launch as device
 from .rows import (
     TILE,
@@ -24,7 +24,7 @@ from .rows import (
 )
 from .sums import AtomicSums, Table, deposit
 
-CANCELLED = tl.constexpr(portable.CANCELLED)
+CANCELLED = tl.constexpr(anchors.CANCELLED)
 RUN = tl.constexpr(1024)  # labels that a program compares
 CLUSTERS = tl.constexpr(8)  # that a program prices
 

@@ -4,7 +4,7 @@ Such a cluster's rows are measured against an anchor: its centre, rounded to a g
 while the centre creeps, so only rows that move are measured again. docs/kernel.md derives the grid.
 """
 
-from ..._core.arrays import Array, namespace
+from ..._core.arrays import HOST, Array, namespace
 from ..._core.block import Block
 from .sums import ExactSums
 
@@ -16,7 +16,7 @@ SKEW = 2.0**-55  # keeps round offsets off the edges of the grid's cells
 
 
 def anchors_for(centers: Array, gaps: Array, squares: Array, weights: Array) -> Array:
-    """`gaps` are the formula's estimates."""
+    """The centres, those of tight clusters rounded to their grids. `gaps` are the formula's estimates."""
     xp = namespace(centers)
     sizes = xp.sqrt(squares) * xp.sqrt(weights * centers.shape[1])
     gridded = (gaps > LOST * squares) & (gaps <= CANCELLED * squares) & (sizes > 0)
@@ -39,14 +39,15 @@ class AnchorGaps:
     def find(self, anchors: Array, wanted: Array, labels: Array, old: Array, moved: Array | None) -> Array:
         """Zero for clusters not `wanted`. `labels` differ from the `old` ones at the rows that `moved`."""
         block, xp = self._block, self._block.place.xp
-        reach = block.peak + max(block.peak, float(xp.max(xp.abs(anchors))))
-        if reach > self._reach:
+        reach = block.peak + max(block.peak, float(xp.max(anchors)), -float(xp.min(anchors)))
+        # Other libraries may add up a row's terms in another order when it leaves than when it entered.
+        if reach > self._reach or block.place is not HOST:
             self._reach, kept = reach, xp.zeros_like(wanted)
             self._sums = ExactSums(block, self._k, [block.d * max(reach, reach**2) * block.heaviest])
         else:
             kept = wanted & self._held & xp.all(anchors == self._anchors, axis=1)
             self._sums.keep(kept)
-        self._anchors, self._held = xp.asarray(anchors, copy=True), wanted
+        self._anchors, self._held = anchors, wanted
         if moved is not None and xp.any(kept):
             for owners, sign in ((labels, 1), (old, -1)):
                 self._add(moved[self._at(kept, xp.take(owners, moved))], owners, sign)

@@ -1,6 +1,8 @@
 """Tallies from labels, visiting only the rows that changed cluster."""
 
-from ..._core.arrays import Array, namespace
+from collections.abc import Callable
+
+from ..._core.arrays import Array, in_runs, namespace
 from ..._core.block import Block
 from ..._core.contract import Tally
 from .anchors import CANCELLED, AnchorGaps, anchors_for
@@ -50,20 +52,30 @@ class Ledger:
         table = self._sums.rounded()
         sums, squares, weights = table[:, :d], table[:, d], table[:, d + 1]
         if d and block.home is block.place:
-            gaps = squares - _saved(centers, sums, weights)
+            gaps = squares - _by_cluster(_saved, centers, sums, weights)
             if xp.count_nonzero(tight := gaps <= CANCELLED * squares):
-                anchors = anchors_for(centers, gaps, squares, weights)
-                saved = _saved(centers - anchors, sums - weights[:, None] * anchors, weights)
+                anchors = _by_cluster(anchors_for, centers, gaps, squares, weights)
+                saved = _by_cluster(_saved_from, anchors, centers, sums, weights)
                 gaps = xp.where(tight, self._gaps.find(anchors, tight, labels, old, moved) - saved, gaps)
             else:
                 self._gaps.forget()
         else:
-            gaps = self._gaps.find(centers, block.place.arange(self.k) >= 0, labels, old, moved)
+            every = block.place.arange(self.k) >= 0
+            gaps = self._gaps.find(block.place.xp.asarray(centers, copy=True), every, labels, old, moved)
         costs = gaps * block.metric.cost_factor + table[:, d + 2] if block.metric.unit else gaps
         changed = block.n if moved is None else int(moved.shape[0])
         return Tally(sums if d else None, weights, costs, table[:, d + 3], changed)
 
 
+def _by_cluster(function: Callable[..., Array], *tables: Array) -> Array:
+    """`function(*tables)`, without temporaries as large as the centres."""
+    return in_runs(tables[0], lambda span: function(*(table[span, ...] for table in tables)))
+
+
 def _saved(centers: Array, sums: Array, weights: Array) -> Array:
     """By how much each cluster's gaps to its centre are less than those to zero."""
     return namespace(sums).sum(centers * (2 * sums - weights[:, None] * centers), axis=1)
+
+
+def _saved_from(anchors: Array, centers: Array, sums: Array, weights: Array) -> Array:
+    return _saved(centers - anchors, sums - weights[:, None] * anchors, weights)

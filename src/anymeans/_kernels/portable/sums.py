@@ -106,10 +106,8 @@ class ExactSums:
                 yield band, rows[start + span.start : start + span.stop]
 
     def keep(self, clusters: Array) -> None:
-        """Clear all sums but those that the mask `clusters` marks."""
-        home = self._block.home
-        factors = home.xp.astype(home.put(clusters), home.wide)[:, None]
-        self.levels = [level * factors for level in self.levels]
+        """Clear all sums but those that the mask `clusters` marks. For NumPy alone."""
+        self.levels = [level * clusters[:, None] for level in self.levels]
 
     def rounded(self) -> Array:
         """The sums, each rounded once."""
