@@ -34,6 +34,7 @@ SHAPES = [
     ),
     Shape(200_000, 10, 100, "offset", "float64"),
     Shape(2_500, 1_000, 3, "offset", "float64"),
+    Shape(220, 2_393, 32, "offset"),
     Shape(100_000, 37, 33, "tails"),
     Shape(4_000, 45, 14, "apart"),
     Shape(100_000, 100, 30, "binary"),

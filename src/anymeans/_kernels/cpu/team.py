@@ -90,7 +90,7 @@ class Team(Generic[S]):
             _alone.call(entry.address, job.address, self.scratches[0].address, first, count)
             return
         function, lead, board = entry.address, _lead.call, self._board
-        self._worked += cycles
+        self._worked += max(0, cycles - _WORTH_A_THREAD)  # a short phase gains little from being shared
         hands = max(1, min(self.hands(cycles), count - first)) if self._worked > _WORTH_HIRING else 1
         while len(self.scratches) < hands:
             self._hire()
