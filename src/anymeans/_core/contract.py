@@ -29,17 +29,20 @@ class Tally(NamedTuple):
     costs: Array  # (k,) float64: weighted cost against the centres that were assigned to
     counts: Array  # (k,) float64: rows
     changed: int  # labels that differ from the last assignment's; all of them if k differs
+    known_cost: float | None = None  # the sum of `costs`, where asking their device for it would mean a wait
 
     @property
     def cost(self) -> float:
-        return total(self.costs)
+        return total(self.costs) if self.known_cost is None else self.known_cost
 
     def own_sums(self) -> np.ndarray:
         """The sums on the host, for the caller to write on."""
         return np.array(to_host(self.sums), order="C")
 
     def merge(self, other: Tally) -> Tally:
-        return Tally._make(None if a is None else a + b for a, b in zip(self, other, strict=True))
+        return Tally._make(
+            None if a is None or b is None else a + b for a, b in zip(self, other, strict=True)
+        )
 
 
 class Brackets(NamedTuple):

@@ -17,7 +17,7 @@ triton = pytest.importorskip("triton")
 launch = importlib.import_module("anymeans._kernels.cuda.launch")
 
 SHARED_MEMORY = {80: 163 * 1024, 89: 99 * 1024, 90: 227 * 1024}  # the most that one block may have
-MODULES = ("halves", "ledger", "means", "rows", "seeder", "sieve", "sums")
+MODULES = ("halves", "ledger", "rows", "seeder", "sieve", "sums")
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def calls():
 def test_the_tour_leaves_nothing_out(calls):
     modules = [importlib.import_module(f"anymeans._kernels.cuda.{name}") for name in MODULES]
     sources = "".join(inspect.getsource(module) for module in modules)
-    launched = set(re.findall(r"(?:device\.launch|\.fill|\._by_run)\(\s*(_\w+)", sources))
+    launched = set(re.findall(r"(?:device\.launch|\.fill|\._by_run|\.on_tiles)\(\s*(_\w+)", sources))
     assert {program.__name__ for program, _ in calls} == launched
     sieve = modules[MODULES.index("sieve")]
     sifts = {config for program, config in calls if program is sieve._sift}

@@ -56,16 +56,16 @@ def test_the_sieve_leaves_few_rows_to_recheck(interpreter, d, offset, remote):
 
 
 def test_the_order_in_which_programs_run_changes_no_bit(interpreter, monkeypatch):
-    from anymeans._kernels.cuda import rows
+    from anymeans._kernels.cuda import sieve
 
-    monkeypatch.setattr(rows, "READERS", 2)  # each then takes several tiles of a list
+    monkeypatch.setattr(sieve, "SETTLERS", 1)  # each then takes several tiles of a list
     rng = np.random.default_rng(2)
     X, weights = cases.heavy_tails(rng, 300, 3), rng.random(300)
     tallies = []
     for interpreter.backwards, kind in ((False, CudaKernel), (True, CudaKernel), (False, PortableKernel)):
         kernel = bound(X, weights=weights, kind=kind)
         kernel.assign(X[:6])
-        tallies.append(kernel.assign(X[6:12]))
+        tallies.append(kernel.assign(X[6:12])[:5])
     for forwards, backwards, portable in zip(*tallies, strict=True):
         assert_array_equal(forwards, backwards)
         assert_allclose(forwards, portable, rtol=1e-12)

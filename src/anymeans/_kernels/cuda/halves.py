@@ -7,17 +7,18 @@ Points are moved to a typical row and scaled by a power of two, so that no row i
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 import triton
 import triton.language as tl
 
 from ..._core.arrays import Array
 from . import launch as device
-from .rows import INF, TILE, WIDTH, Reader, Rows, load_seen, tile_rows, tiles
+from .rows import AREA, INF, Reader, Rows, load_seen, tile_rows, tiles
 
 SIDE = tl.constexpr(128)  # centres are padded to whole tiles of this many,
 PIECE = tl.constexpr(64)  # by this many columns, so that the innermost loops need no masks
 NEVER = tl.constexpr(2.0**120)  # the score of a centre that does not exist
-MARGIN = tl.constexpr(1 + 2.0**-15)  # covers float32 arithmetic, and a score's last seven bits
+MARGIN = tl.constexpr(1 + 2.0**-15)  # covers float32 arithmetic, and a score's last five bits
 
 
 class Halves(NamedTuple):
@@ -26,7 +27,7 @@ class Halves(NamedTuple):
     points: Any  # float16, each padded with zeros to whole octets, which are loaded at once
     norms: Any  # float32: each copy's squared length
     errors: Any  # float16: at least the distance to the point it stands for; negative for a blank row
-    tops: Any  # float32: at least the length of every point and copy, then the largest error
+    tops: Any  # float32, for centres: at least the length of every point and copy, then the largest error
     n: Any
     d: Any
     room: Any  # `n` with the padding
@@ -34,7 +35,10 @@ class Halves(NamedTuple):
 
 
 @triton.jit
-def _narrow(rows: Rows, origin: tl.tensor, scale: tl.tensor, out: Halves) -> None:
+def _narrow(
+    rows: Rows, origin: tl.tensor, scale: tl.tensor, out: Halves, topping: tl.tensor, WIDTH: tl.constexpr
+) -> None:
+    TILE: tl.constexpr = AREA // WIDTH
     i = tile_rows(TILE)
     live = i < rows.n
     norms = tl.zeros((TILE, WIDTH), tl.float64)
@@ -56,9 +60,10 @@ def _narrow(rows: Rows, origin: tl.tensor, scale: tl.tensor, out: Halves) -> Non
     blank = tl.load(rows.lengths + i, live & (rows.unit != 0), other=1) == 0
     tl.store(out.norms + i, tl.where(live, norm, NEVER), kept)
     tl.store(out.errors + i, tl.where(blank, -error, error), kept)
-    wide = error.to(tl.float32)
-    tl.atomic_max(out.tops, tl.max(tl.sqrt(norm) * MARGIN + wide, 0), sem="relaxed")
-    tl.atomic_max(out.tops + 1, tl.max(wide, 0), sem="relaxed")
+    if topping != 0:
+        wide = error.to(tl.float32)
+        tl.atomic_max(out.tops, tl.max(tl.sqrt(norm) * MARGIN + wide, 0), sem="relaxed")
+        tl.atomic_max(out.tops + 1, tl.max(wide, 0), sem="relaxed")
 
 
 @triton.jit
@@ -140,23 +145,27 @@ class Copier:
         exponent = 12 - math.frexp(reader.spread * math.sqrt(reader.block.d))[1]
         # Gaps that underflow in float64 are ties, so the copies must not tell them apart either.
         self.scale = math.ldexp(1, min(exponent, 450))
-        self.rows = self._copy(reader.rows, reader.block.n, tiles(reader.block.d, 8))
+        self.rows = self._fill(self._room(reader.block.n, tiles(reader.block.d, 8)), reader.rows, False)
+        self._centers: Halves | None = None
 
     def centers(self, seen: Array) -> Halves:
-        rows = self._reader.rows_of(seen)
-        return self._copy(rows, tiles(rows.n, SIDE) * SIDE.value, tiles(rows.d, PIECE) * PIECE.value // 8)
+        """The copies last until the next call."""
+        k, d = seen.shape
+        room = tiles(k, SIDE) * SIDE.value
+        if self._centers is None or self._centers.room != room:
+            self._centers = self._room(room, tiles(d, PIECE) * PIECE.value // 8)
+        tops = self._reader.xp.zeros(2, dtype=np.float32)
+        return self._fill(self._centers._replace(tops=tops, n=k), self._reader.rows_of(seen), True)
 
-    def _copy(self, rows: Rows, room: int, octets: int) -> Halves:
-        xp = self._reader.xp
-        out = Halves(
-            xp.empty((room, 8 * octets), dtype=xp.float16),
-            xp.empty(room, dtype=xp.float32),
-            xp.empty(room, dtype=xp.float16),
-            xp.zeros(2, dtype=xp.float32),
-            rows.n,
-            rows.d,
-            room,
-            octets,
+    def _room(self, room: int, octets: int) -> Halves:
+        empty = self._reader.xp.empty
+        points, norms = empty((room, 8 * octets), dtype=np.float16), empty(room, dtype=np.float32)
+        return Halves(
+            points, norms, empty(room, dtype=np.float16), norms, room, self._reader.block.d, room, octets
         )
-        device.launch(_narrow, tiles(room), rows, self._reader.origin, self.scale, out)
+
+    def _fill(self, out: Halves, rows: Rows, topping: bool) -> Halves:
+        reader = self._reader
+        args = rows, reader.origin, self.scale, out, int(topping)
+        device.launch(_narrow, tiles(out.room, reader.tile), *args, config=reader.config)
         return out

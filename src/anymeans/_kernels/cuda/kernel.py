@@ -49,16 +49,19 @@ class CudaKernel(PortableKernel):
     def assign(self, centers: Array) -> Tally:
         from .ledger import DeviceLedger
 
-        self._centers, seen = centers, self._reader.see(centers)
+        proposal = self._device_ledger and self._device_ledger.proposal
+        seen = proposal.seen if proposal and proposal.centers is centers else self._reader.see(centers)
+        self._centers = centers
         self._labels = self._find(seen)
         if self._device_ledger is None or self._device_ledger.k != seen.shape[0]:
             self._device_ledger = DeviceLedger(self._reader, seen.shape[0])
-        return self._device_ledger.tally(self._labels, seen)
+        return self._device_ledger.tally(self._labels, seen, centers.dtype)
 
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
-        from .means import means
-
-        return means(self._reader, centers, tally) if self.block.metric.name == "euclidean" else None
+        proposal = self._device_ledger and self._device_ledger.proposal
+        if proposal and proposal.sums is tally.sums and centers is self._centers:
+            return proposal.centers, proposal.shift
+        return None
 
     def runner_up(self) -> tuple[Array, Array]:
         labels = self._find(self._reader.see(self._centers), self._labels)

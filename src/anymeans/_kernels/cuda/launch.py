@@ -4,7 +4,7 @@ Triton's own launcher takes its device and stream from PyTorch, or the default s
 itself with a C compiler. CuPy loads the compiled code instead, so that a program runs like any of CuPy's own.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +24,8 @@ class Config(NamedTuple):
 
     constants: tuple[Any, ...] = ()  # the values of its last parameters
     stages: int = 1  # tiles in flight
-    registers: int = (
-        128  # for each thread, so that two programs share a multiprocessor and hide each other's waits
-    )
+    warps: int = 4
+    registers: int = 128  # for each thread; with fewer, more programs share a multiprocessor
 
 
 PLAIN = Config()
@@ -46,12 +45,11 @@ def launch(program: Any, count: int, *args: Any, config: Config = PLAIN) -> None
     _loaded[key](count, (*leaves(args), *_SCRATCH))
 
 
-def leaves(args: tuple[Any, ...]) -> Iterator[Any]:
+def leaves(args: tuple[Any, ...]) -> list[Any]:
+    flat: list[Any] = []
     for arg in args:
-        if isinstance(arg, tuple):
-            yield from arg
-        else:
-            yield arg
+        flat += arg if isinstance(arg, tuple) else (arg,)
+    return flat
 
 
 def type_of(arg: Any) -> Any:
@@ -79,7 +77,7 @@ def build(program: Any, types: tuple[Any, ...], config: Config, capability: int)
         target=GPUTarget("cuda", capability, 32),
         # Fused multiply-adds would break ties between equal gaps, and the cutting of values into limbs.
         options={
-            "num_warps": 8,
+            "num_warps": config.warps,
             "maxnreg": config.registers,
             "num_stages": config.stages,
             "enable_fp_fusion": False,

@@ -1,19 +1,19 @@
 """Reading rows on the device in float64, and the direct gaps that define the nearest centre."""
 
+import importlib
 from typing import Any, NamedTuple
 
 import numpy as np
 import triton
 import triton.language as tl
 
-from ..._core.arrays import Array, to_host
+from ..._core.arrays import HOST, Array, to_host
 from ..._core.block import Block
 from . import launch as device
+from .launch import Config
 
-TILE = tl.constexpr(64)  # rows that a program works on at once
-WIDTH = tl.constexpr(16)  # and columns
+AREA = tl.constexpr(512)  # values that a program works on at once: `AREA // WIDTH` rows by `WIDTH` columns
 INF = tl.constexpr(float("inf"))
-READERS = 2048  # enough programs to fill the largest card
 
 # The type of X is a value at run time, so each program is compiled once for all of them.
 _KINDS = ("f4", "f8", "f2", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")
@@ -45,7 +45,7 @@ def address_of(array: Array) -> int:
     return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
 
 
-def tiles(count: int, size: Any = TILE) -> int:
+def tiles(count: int, size: Any) -> int:
     return -(-count // int(getattr(size, "value", size)))
 
 
@@ -63,6 +63,8 @@ def _as(at: tl.tensor, mask: tl.tensor, TYPE: tl.constexpr) -> tl.tensor:
 def load_raw(rows: Rows, i: tl.tensor, f: tl.tensor, mask: tl.tensor) -> tl.tensor:
     """Rows `i` by columns `f`, with zeros outside the mask."""
     at = rows.address + i[:, None] * rows.row_step + f[None, :] * rows.column_step
+    # Flattened, neighbouring threads take neighbouring columns. Left alone, each would take a row.
+    at, mask = tl.ravel(at), tl.ravel(mask)
     if rows.kind == 0:
         x = _as(at, mask, tl.float32)
     elif rows.kind == 1:
@@ -85,7 +87,7 @@ def load_raw(rows: Rows, i: tl.tensor, f: tl.tensor, mask: tl.tensor) -> tl.tens
         x = _as(at, mask, tl.uint64)
     else:
         x = _as(at, mask, tl.int64)
-    return x
+    return tl.reshape(x, (i.shape[0], f.shape[0]))
 
 
 @triton.jit
@@ -109,63 +111,50 @@ def load_column(column: Column, i: tl.tensor, live: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _gaps_by(
-    rows: Rows,
-    i: tl.tensor,
-    live: tl.tensor,
-    centers: tl.tensor,
-    j: tl.tensor,
-    d: tl.tensor,
-    STEP: tl.constexpr,
+def direct_gaps(
+    rows: Rows, i: tl.tensor, live: tl.tensor, centers: tl.tensor, j: tl.tensor, WIDTH: tl.constexpr
 ) -> tl.tensor:
-    total = tl.zeros((TILE, STEP), tl.float64)
-    for first in range(0, d, STEP):
+    """The gap from each `live` row of `i` to its own centre of `j`."""
+    # Few columns are added in turn, as NumPy adds them: there short decimals often tie but for rounding.
+    STEP: tl.constexpr = 1 if WIDTH < 8 else WIDTH
+    total = tl.zeros((i.shape[0], STEP), tl.float64)
+    for first in range(0, rows.d, STEP):
         f = first + tl.arange(0, STEP)
         c = tl.load(
             centers + j[:, None] * rows.d + f[None, :], live[:, None] & (f < rows.d)[None, :], other=0
         )
         difference = load_seen(rows, i, live, f) - c
-        if rows.absolute != 0:
-            total += tl.abs(difference)
-        else:
-            total += difference * difference
+        total += tl.abs(difference) * tl.where(rows.absolute != 0, 1, tl.abs(difference))
     return tl.sum(total, 1)
 
 
 @triton.jit
-def direct_gaps(rows: Rows, i: tl.tensor, live: tl.tensor, centers: tl.tensor, j: tl.tensor) -> tl.tensor:
-    """The gap from each `live` row of `i` to its own centre of `j`."""
-    # Few columns are added in turn, as NumPy adds them: there short decimals often tie but for rounding.
-    few = tl.where(rows.d < 8, rows.d, 0)
-    return _gaps_by(rows, i, live, centers, j, few, 1) + _gaps_by(
-        rows, i, live, centers, j, rows.d - few, WIDTH
-    )
+def place_of_bit(bit: tl.tensor) -> tl.tensor:
+    """The logarithm of a power of two. It is negative for zero."""
+    return (bit.to(tl.uint32, bitcast=True).to(tl.float32).to(tl.int32, bitcast=True) >> 23) - 127
 
 
 @triton.jit
-def append(todo: tl.tensor, size: tl.tensor, i: tl.tensor, chosen: tl.tensor) -> None:
-    """Put the `chosen` rows on a list. Its order varies from run to run, and no result depends on it."""
+def list_run(todo: tl.tensor, i: tl.tensor, chosen: tl.tensor) -> tl.tensor:
+    """List the `chosen` rows in order, for this program alone, and count them."""
     ones = chosen.to(tl.int32)
-    total = tl.sum(ones, 0)
-    if total > 0:
-        start = tl.atomic_add(size, total, sem="relaxed")
-        tl.store(todo + start + tl.cumsum(ones, 0) - 1, i.to(tl.int32), chosen)
+    tl.store(todo + tl.cumsum(ones, 0) - 1, i.to(tl.int32), chosen)
+    tl.debug_barrier()
+    return tl.sum(ones, 0)
 
 
 @triton.jit
-def listed(todo: tl.tensor, size: tl.tensor, first: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+def listed(
+    todo: tl.tensor, size: tl.tensor, first: tl.tensor, TILE: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
     """A tile of a list's rows, and which of them exist."""
     at = first + tl.arange(0, TILE)
     return tl.load(todo + at, at < size, other=0).to(tl.int64), at < size
 
 
-def list_readers(n: int) -> int:
-    """How many programs share a list of up to `n` rows, whose length only the device knows."""
-    return min(tiles(n), READERS)
-
-
 @triton.jit
-def _survey(rows: Rows, origin: tl.tensor, found: tl.tensor) -> None:
+def _survey(rows: Rows, origin: tl.tensor, found: tl.tensor, WIDTH: tl.constexpr) -> None:
+    TILE: tl.constexpr = AREA // WIDTH
     i = tile_rows(TILE)
     live = i < rows.n
     peaks = tl.zeros((TILE, WIDTH), tl.float64)
@@ -194,16 +183,23 @@ def _survey(rows: Rows, origin: tl.tensor, found: tl.tensor) -> None:
 
 
 @triton.jit
-def _gaps_to(rows: Rows, centers: tl.tensor, labels: tl.tensor, out: tl.tensor) -> None:
-    i = tile_rows(TILE)
+def _gaps_to(rows: Rows, centers: tl.tensor, labels: tl.tensor, out: tl.tensor, WIDTH: tl.constexpr) -> None:
+    i = tile_rows(AREA // WIDTH)
     live = i < rows.n
-    tl.store(out + i, direct_gaps(rows, i, live, centers, tl.load(labels + i, live, other=0)), live)
+    tl.store(out + i, direct_gaps(rows, i, live, centers, tl.load(labels + i, live, other=0), WIDTH), live)
 
 
 @triton.jit
 def _scan(
-    rows: Rows, centers: tl.tensor, k: tl.tensor, barred: tl.tensor, barring: tl.tensor, labels: tl.tensor
+    rows: Rows,
+    centers: tl.tensor,
+    k: tl.tensor,
+    barred: tl.tensor,
+    barring: tl.tensor,
+    labels: tl.tensor,
+    WIDTH: tl.constexpr,
 ) -> None:
+    TILE: tl.constexpr = AREA // WIDTH
     i = tile_rows(TILE)
     live = i < rows.n
     own = tl.load(barred + i, live & (barring != 0), other=-1)
@@ -211,7 +207,7 @@ def _scan(
     label = (own == 0).to(tl.int32)
     j = tl.zeros((TILE,), tl.int32)
     for _ in range(k):
-        gaps = direct_gaps(rows, i, live, centers, j)
+        gaps = direct_gaps(rows, i, live, centers, j, WIDTH)
         better = (gaps < best) & (j != own)
         best, label = tl.where(better, gaps, best), tl.where(better, j, label)
         j += 1
@@ -219,12 +215,19 @@ def _scan(
     tl.store(labels + i, tl.where(blank, (own == 0).to(tl.int32), label), live)
 
 
+def _library(block: Block) -> Any:
+    """Without the Array API's wrappers, which take longer than the calls."""
+    return np if block.place is HOST else importlib.import_module("cupy")
+
+
 class Reader:
     """A block as programs see it. Making one reads the rows once, and refuses bad values."""
 
     def __init__(self, block: Block) -> None:
-        self.block, xp = block, block.place.xp
+        self.block, xp = block, _library(block)
         self.xp, X, unit = xp, block.X, block.metric.unit
+        self.width = 4 if block.d < 8 else 16 if block.d <= 48 else 64
+        self.tile, self.config = AREA.value // self.width, Config((self.width,))
         size = block.n if unit else 1
         self.rows = Rows(
             address_of(X),
@@ -241,15 +244,18 @@ class Reader:
         # A typical row. The sample is as large as is cheap, since centres far from it blur the sieve.
         step = -(-block.n // min(255, 2**20 // block.d + 1))
         with np.errstate(all="ignore"):
-            sample = xp.sort(block.rows(slice(0, block.n, step)), axis=0, stable=False)
+            sample = xp.sort(block.rows(slice(0, block.n, step)), axis=0)
         self.origin = xp.ascontiguousarray(sample[sample.shape[0] // 2])
-        found = xp.empty((2, tiles(block.n)), dtype=xp.float64)
-        device.launch(_survey, found.shape[1], self.rows, self.origin, found)
+        found = xp.empty((2, tiles(block.n, self.tile)), dtype=xp.float64)
+        self.on_tiles(_survey, self.rows, self.origin, found)
         peak, spread = to_host(xp.max(found, axis=1)).tolist()
         block.check(peak)
         block.peak = 1.0 if unit else peak
         self.spread = 2.0 if unit else spread or peak  # no value is further from the origin
         self._one = xp.ones(1, dtype=xp.float64)
+
+    def on_tiles(self, program: Any, *args: Any) -> None:
+        device.launch(program, tiles(self.block.n, self.tile), *args, config=self.config)
 
     def see(self, centers: Array) -> Array:
         """Centres as programs take them."""
@@ -267,12 +273,12 @@ class Reader:
 
     def gaps_to(self, seen: Array, labels: Array) -> Array:
         out = self.xp.empty(self.block.n, dtype=self.xp.float64)
-        device.launch(_gaps_to, tiles(self.block.n), self.rows, seen, labels, out)
+        self.on_tiles(_gaps_to, self.rows, seen, labels, out)
         return out
 
     def nearest(self, seen: Array, barred: Array | None = None) -> Array:
         """Labels from every direct gap, for what the sieve cannot take."""
         labels = self.xp.empty(self.block.n, dtype=self.xp.int32)
         bars = (labels, 0) if barred is None else (barred, 1)
-        device.launch(_scan, tiles(self.block.n), self.rows, seen, seen.shape[0], *bars, labels)
+        self.on_tiles(_scan, self.rows, seen, seen.shape[0], *bars, labels)
         return labels

@@ -11,7 +11,19 @@ from ..portable import draws
 from . import launch as device
 from .halves import MARGIN, SIDE, Copier, Halves, blur_of, products, scores_from
 from .launch import Config
-from .rows import TILE, Column, Reader, Rows, direct_gaps, listed, load_column, tile_rows, tiles
+from .rows import (
+    AREA,
+    Column,
+    Reader,
+    Rows,
+    direct_gaps,
+    list_run,
+    listed,
+    load_column,
+    place_of_bit,
+    tile_rows,
+    tiles,
+)
 
 RUN = tl.constexpr(draws.RUN)
 TRIALS = tl.constexpr(16)  # candidates in one pass
@@ -33,15 +45,6 @@ def _shortlist(xs: Halves, cs: Halves, scale: tl.tensor, gaps: tl.tensor, bids: 
 
 
 @triton.jit
-def _list_run(todo: tl.tensor, i: tl.tensor, chosen: tl.tensor) -> tl.tensor:
-    """List the `chosen` rows in order, for this program alone, and count them."""
-    ones = chosen.to(tl.int32)
-    tl.store(todo + tl.cumsum(ones, 0) - 1, i.to(tl.int32), chosen)
-    tl.debug_barrier()
-    return tl.sum(ones, 0)
-
-
-@triton.jit
 def _gains(
     rows: Rows,
     pulls: Column,
@@ -51,19 +54,21 @@ def _gains(
     bids: tl.tensor,
     todo: tl.tensor,
     out: tl.tensor,
+    WIDTH: tl.constexpr,
 ) -> None:
+    TILE: tl.constexpr = AREA // WIDTH
     run, j = tile_rows(RUN), tl.arange(0, TRIALS)
     todo += tl.program_id(0).to(tl.int64) * RUN
-    count = _list_run(todo, run, tl.load(bids + run, run < rows.n, other=0) != 0)
+    count = list_run(todo, run, tl.load(bids + run, run < rows.n, other=0) != 0)
     gains = tl.zeros((TILE, TRIALS), tl.float64)
     for first in range(0, count, TILE):
-        i, live = listed(todo, count, first)
+        i, live = listed(todo, count, first, TILE)
         now, pull = tl.load(gaps + i, live, other=0), load_column(pulls, i, live)
         waiting = tl.load(bids + i, live, other=0)
         for _ in range(tl.max(tl.sum((waiting[:, None] >> j[None, :]) & 1, 1), 0)):
             bit = waiting & -waiting
-            head = (bit.to(tl.float32).to(tl.int32, bitcast=True) >> 23) - 127  # its logarithm, or negative
-            saved = tl.maximum(now - direct_gaps(rows, i, bit > 0, candidates, head), 0) * pull
+            head = place_of_bit(bit)
+            saved = tl.maximum(now - direct_gaps(rows, i, bit > 0, candidates, head, WIDTH), 0) * pull
             gains += tl.where(j[None, :] == head[:, None], saved[:, None], 0)
             waiting -= bit
     tl.store(out + j * tl.num_programs(0) + tl.program_id(0), tl.sum(gains, 0), j < trials)
@@ -79,13 +84,15 @@ def _add(
     bids: tl.tensor,
     todo: tl.tensor,
     masses: tl.tensor,
+    WIDTH: tl.constexpr,
 ) -> None:
+    TILE: tl.constexpr = AREA // WIDTH
     run, j = tile_rows(RUN), index.to(tl.int32)
     todo += tl.program_id(0).to(tl.int64) * RUN
-    count = _list_run(todo, run, (tl.load(bids + run, run < rows.n, other=0) >> j) & 1 != 0)
+    count = list_run(todo, run, (tl.load(bids + run, run < rows.n, other=0) >> j) & 1 != 0)
     for first in range(0, count, TILE):
-        i, live = listed(todo, count, first)
-        found = direct_gaps(rows, i, live, candidates, tl.zeros((TILE,), tl.int32) + j)
+        i, live = listed(todo, count, first, TILE)
+        found = direct_gaps(rows, i, live, candidates, tl.zeros((TILE,), tl.int32) + j, WIDTH)
         tl.store(gaps + i, tl.minimum(found, tl.load(gaps + i, live, other=0)), live)
     tl.debug_barrier()
     mass = tl.load(gaps + run, run < rows.n, other=0) * load_column(pulls, run, run < rows.n)
@@ -136,7 +143,7 @@ class DeviceSeeder:
     def _bid(self, seen: Array) -> None:
         copier = self._copier
         args = copier.rows, copier.centers(seen), copier.scale, self._gaps, self._bids
-        device.launch(_shortlist, tiles(self._block.n, SIDE), *args, config=Config(stages=2))
+        device.launch(_shortlist, tiles(self._block.n, SIDE), *args, config=Config(stages=3))
 
     def _try(self, seen: Array) -> Array:
         self._bid(seen)
@@ -149,5 +156,5 @@ class DeviceSeeder:
         reader = self._reader
         out = reader.xp.empty(shape, dtype=reader.xp.float64)
         args = reader.rows, self._pulls, seen, number, self._gaps, self._bids, self._todo, out
-        device.launch(program, self._runs, *args)
+        device.launch(program, self._runs, *args, config=reader.config)
         return out
