@@ -2,15 +2,17 @@
 
 import importlib
 import importlib.util
+import traceback
 
 import numpy as np
 
-from bench.libraries import ITERATIONS, measure_fit
-from bench.measure import cost, timed
+from bench.libraries import ADAPTERS, ITERATIONS
+from bench.measure import timed
 from bench.workloads import Unavailable, start
 
 KERNELS = {"anymeans tuned": "tuned", "anymeans portable": "portable"}
 CPU = "anymeans CPU"
+SLOW = (CPU, "anymeans portable", "fastkmeans")
 
 
 def _library(name, install):
@@ -95,37 +97,57 @@ PEERS = {
 }
 
 
-def _host(array):
-    return array.cpu().numpy() if hasattr(array, "cpu") else array.get() if hasattr(array, "get") else array
+def _cost(X, centers, labels):
+    """In float64, by plain CuPy calls."""
+    cupy, step = _cupy(), 2**25 // X.shape[1]
+    centers, labels = cupy.asarray(centers).astype(np.float64), cupy.asarray(labels)
+    parts = (slice(low, low + step) for low in range(0, len(X), step))
+    return sum(float(cupy.square(cupy.asarray(X[part]) - centers[labels[part]]).sum()) for part in parts)
+
+
+def each(job, workloads, *args):
+    """Job: `job` on each workload. A process for each would spend most of its time starting CUDA."""
+    rows = {}
+    for name, workload in workloads.items():
+        _cupy().get_default_memory_pool().free_all_blocks()
+        try:
+            rows[name] = job(workload, *args)
+        except (Unavailable, ModuleNotFoundError):
+            raise
+        except Exception as error:
+            traceback.print_exc()
+            rows[name] = {"failed": repr(error)[:200]}
+    return {"rows": rows}
 
 
 def same_work(workload, library):
-    """Job: 25 iterations from k distinct rows, with the rows on the device already."""
+    """25 iterations from k distinct rows, with the rows on the device already."""
     X, k = workload.load()
-    init = start(X, k)
-    if library == CPU:
-        row = measure_fit("anymeans", X, k, init, n_threads=2)
+    init, extra = start(X, k), {}
+    if library in PEERS:
+        call = PEERS[library][0](X, k, init)
     elif library in KERNELS:
-        row = measure_fit("anymeans-cupy", X, k, init, kernel=KERNELS[library])
-        # The pool keeps all that it was ever asked for.
-        row["device memory"] = _cupy().get_default_memory_pool().total_bytes() - X.nbytes
+        call = ADAPTERS["anymeans-cupy"](X, k, init, 0, kernel=KERNELS[library])
     else:
-        (centers, labels, done), row = timed(PEERS[library][0](X, k, init))
-        row |= {"cost": cost(X, _host(centers), _host(labels)), "iterations": done}
-    return {key: row[key] for key in ("seconds", "cost", "iterations", "device memory") if key in row}
+        call = ADAPTERS["anymeans"](X, k, init, 0, n_threads=2)
+    # Those that take seconds are run once after the warm-up.
+    (centers, labels, done, *_), row = timed(call, runs=1 if library in SLOW else 5)
+    if library in KERNELS:  # the pool keeps all that it was ever asked for
+        extra["device memory"] = _cupy().get_default_memory_pool().total_bytes() - X.nbytes
+    return {"seconds": row["seconds"], "cost": _cost(X, centers, labels), "iterations": done} | extra
 
 
 def seeding(workload, library):
-    """Job: k-means++ and one iteration, as `kmeans_plusplus` offers no choice of kernel."""
+    """k-means++ and one iteration, as `kmeans_plusplus` offers no choice of kernel."""
     from anymeans import kmeans
 
     X, k = workload.load()
     rows, options = _cupy().asarray(X), {"max_iter": 1, "refine": False, "random_state": 0}
     result, row = timed(lambda: kmeans(rows, k, kernel=KERNELS[library], **options))
-    return {"seconds": row["seconds"], "cost": cost(X, result.centers.get(), result.labels.get())}
+    return {"seconds": row["seconds"], "cost": _cost(X, result.centers, result.labels)}
 
 
 def transfer(workload):
-    """Job: copying the rows to the device."""
+    """Copying the rows to the device."""
     cupy, (X, _) = _cupy(), workload.load()
     return {"seconds": timed(lambda: (cupy.asarray(X), cupy.cuda.Device().synchronize()))[1]["seconds"]}

@@ -60,15 +60,21 @@ class Workload(NamedTuple):
     k: int
     dtype: str = "float32"
 
-    def load(self):
-        path = CACHE / f"gpu-{self.build.__name__}-{self.n}x{self.d}.npy"
-        if not path.exists():
+    @property
+    def path(self):
+        return CACHE / f"gpu-{self.build.__name__}-{self.n}x{self.d}.npy"
+
+    def prepare(self):
+        if not self.path.exists():
             CACHE.mkdir(parents=True, exist_ok=True)
             # Renamed when whole, so that an interrupted build leaves no half-written cache.
-            partial = path.with_suffix(f".{os.getpid()}.npy")
+            partial = self.path.with_suffix(f".{os.getpid()}.npy")
             np.save(partial, self.build(self.n, self.d))
-            partial.replace(path)
-        return np.load(path).astype(self.dtype, copy=False), self.k
+            partial.replace(self.path)
+
+    def load(self):
+        self.prepare()
+        return np.load(self.path).astype(self.dtype, copy=False), self.k
 
     def thinned(self):
         return self._replace(n=self.n // 100, k=min(self.k, 64))

@@ -4,6 +4,8 @@ A floor is the time to read X once for each pass at 3.0 TB/s, as an H100 does, o
 at the card's measured float16 rate, whichever is longer.
 """
 
+from concurrent.futures import ProcessPoolExecutor
+
 import numpy as np
 
 from bench.measure import isolated
@@ -30,15 +32,23 @@ def _beside(row, seconds):
     )
 
 
+def _each(job, workloads, *args):
+    """``{name: row}``, from one process."""
+    answer = isolated(jobs.each, job, workloads, *args) if workloads else {}
+    return answer.get("rows") or dict.fromkeys(workloads, answer)
+
+
 def _same_work(options, workloads, rate):
-    table = Table("Same work, 25 iterations")
+    table, rows = Table("Same work, 25 iterations"), {}
+    for library in options.pick([TUNED, PORTABLE, *jobs.PEERS, jobs.CPU]):
+        types = jobs.PEERS[library][1] if library in jobs.PEERS else None
+        taken = {name: w for name, w in workloads.items() if types is None or w.dtype in types}
+        rows[library] = _each(jobs.same_work, taken, library)
     for name, workload in workloads.items():
-        peers = [peer for peer, (_, types) in jobs.PEERS.items() if workload.dtype in types]
-        for library in options.pick([TUNED, PORTABLE, *peers, jobs.CPU]):
-            row = isolated(jobs.same_work, workload, library)
-            if library != jobs.CPU:
-                row = _beside(row, floor(workload, row.get("iterations", 0) + 1, workload.k, rate))
-            table.add(name, library, row)
+        for library, row in ((library, rows[library].get(name)) for library in rows):
+            if row:
+                least = floor(workload, row.get("iterations", 0) + 1, workload.k, rate)
+                table.add(name, library, row if library == jobs.CPU else _beside(row, least))
 
     speedups = table.ratios(jobs.PEERS, TUNED)
     single, half = (
@@ -59,23 +69,23 @@ def _same_work(options, workloads, rate):
 
 def _seeding(options, workloads, rate):
     table = Table("k-means++, then one iteration")
-    for name in ("descriptors", "noise"):
-        for library in options.pick(jobs.KERNELS) if name in workloads else ():
-            workload = workloads[name]
-            least = floor(workload, workload.k, 2 + int(np.log(workload.k)), rate)
-            table.add(name, library, _beside(isolated(jobs.seeding, workload, library), least))
+    taken = {name: workloads[name] for name in ("descriptors", "noise") if name in workloads}
+    rows = {library: _each(jobs.seeding, taken, library) for library in options.pick(jobs.KERNELS)}
+    for name, workload in taken.items():
+        least = floor(workload, workload.k, 2 + int(np.log(workload.k)), rate)
+        for library in rows:
+            table.add(name, library, _beside(rows[library][name], least))
     table.target("tuned: seconds", table.column(TUNED), at_most=0.5)
     return table
 
 
-def _sizes(options):
+def _sizes(options, workloads):
     table = Table("NumPy on two cores against CuPy, by size (25 iterations on grey patches)")
-    for d, k in SHAPES if options.cases(["sizes"]) else ():
-        for n in (10**power for power in range(3, 5 if options.quick else 8)):
-            workload, case = Workload(patches, n, d, k), f"{n:,} x {d}, k={k}"
-            for library in options.pick([jobs.CPU, PORTABLE, TUNED]):
-                table.add(case, library, isolated(jobs.same_work, workload, library))
-            table.add(case, "copy to the device", isolated(jobs.transfer, workload))
+    rows = {name: _each(jobs.same_work, workloads, name) for name in options.pick([jobs.CPU, TUNED])}
+    rows["copy to the device"] = _each(jobs.transfer, workloads)
+    for case in workloads:
+        for library in rows:
+            table.add(case, library, rows[library][case])
     return table
 
 
@@ -88,6 +98,13 @@ def run(options):
     rate = card["TFLOP/s"] * 1e12
     names = options.cases(WORKLOADS, QUICK)
     workloads = {name: WORKLOADS[name].thinned() if options.quick else WORKLOADS[name] for name in names}
+    sizes = {
+        f"{10**power:,} x {d}, k={k}": Workload(patches, 10**power, d, k)
+        for d, k in (SHAPES if options.cases(["sizes"]) else ())
+        for power in range(3, 5 if options.quick else 8)
+    }
+    with ProcessPoolExecutor(4) as pool:
+        list(pool.map(Workload.prepare, {w.path: w for w in (workloads | sizes).values()}.values()))
     yield _same_work(options, workloads, rate)
     yield _seeding(options, workloads, rate)
-    yield _sizes(options)
+    yield _sizes(options, sizes)

@@ -34,6 +34,17 @@ def test_ties_across_tiles_of_centres_go_to_the_lowest_index():
     assert_array_equal(kernel.runner_up()[0], table.argmin(axis=1))
 
 
+@pytest.mark.parametrize("d", [2, 100])
+def test_a_close_rival_is_seen_wherever_it_lies_in_the_grid(d):
+    """Each pair of centres differs in one bit of its index, and is too close for float16 to tell apart."""
+    firsts = np.array([6, 12, 18, 35, 45, 86, 23, 57])
+    seconds = firsts ^ (1 << np.arange(8))
+    centers = np.random.default_rng(d).normal(size=(200, d))
+    centers[seconds] = centers[firsts] + 1e-9
+    X = np.concatenate([centers[firsts] - 0.001, centers[firsts] + 0.001])
+    assert_array_equal(bound(X).predict(centers), [*firsts, *seconds])
+
+
 @pytest.mark.parametrize("d", [3, 16, 17, 40, 100, 200])
 def test_each_width_decides_rows_beside_a_bisector(d):
     rng = np.random.default_rng(d)
