@@ -91,6 +91,8 @@ def _faiss(X, k, init, seed):
 
 
 def _superkmeans(X, k, init, seed):
+    if importlib.util.find_spec("superkmeans") is None:
+        raise Unavailable("superkmeans is not installed: pip install superkmeans")
     from superkmeans import SuperKMeans
 
     X = np.ascontiguousarray(X, np.float32)

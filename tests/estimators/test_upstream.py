@@ -9,11 +9,13 @@ import anymeans
 
 upstream = pytest.importorskip("sklearn.cluster.tests.test_k_means")
 
-# These call private functions or methods, so they would test scikit-learn and not us.
+# These use private functions or attributes, so they would test scikit-learn and not us.
 PRIVATE = {
     "test_euclidean_distance",
     "test_inertia",
     "test_is_same_clustering",
+    "test_kmeans_blas_limited_in_openmp_loop",
+    "test_kmeans_tol_scaled_by_mean_feature_variance",
     "test_minibatch_reassign",
     "test_minibatch_update_consistency",
     "test_relocate_empty_clusters",
@@ -21,7 +23,7 @@ PRIVATE = {
     "test_sample_weight_zero",
 }
 # docs/scikit-learn.md gives the reason for each.
-DIFFERENT = {"test_warning_elkan_1_cluster"}
+DIFFERENT = {"test_kmeans_plusplus_sparse_int64_indices", "test_warning_elkan_1_cluster"}
 
 
 def _load():

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import array_api_compat as compat
 import numpy as np
 
 from .amended import amended
 
-Array: TypeAlias = Any
+type Array = Any
 
 
 @dataclass(frozen=True)

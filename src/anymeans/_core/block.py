@@ -3,16 +3,17 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
+
+# Not left until needed: once the main thread has ended it cannot be imported, nor then SciPy and Numba.
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 
 from .arrays import HOST, Array, Place, joined, place_of, spans
 from .metrics import Metric
-
-T = TypeVar("T")
 
 _MOST_RUNS = 8  # at once; each holds a few megabytes, and the GIL between its calls
 # NumPy has no bfloat16, so shared tensors of that type are viewed as this record.
@@ -63,15 +64,13 @@ class Block:
         """Runs of rows small enough for temporaries of `width` values a row."""
         return spans(self.n if total is None else total, max(least, self.chunk // width))
 
-    def by_runs(self, function: Callable[[slice], T]) -> Iterator[T]:
+    def by_runs[T](self, function: Callable[[slice], T]) -> Iterator[T]:
         """`function` of each of `spans(1)`, in order. On many NumPy rows, any `threads` share it."""
         threads = min(self.threads or 1, self.n // (2 * self.chunk), _MOST_RUNS)
         # A pool takes no work once the main thread has ended.
         if threads < 2 or self.place is not HOST or not threading.main_thread().is_alive():
             yield from map(function, self.spans(1))
             return
-        from concurrent.futures import ThreadPoolExecutor  # a twentieth of a small program's time
-
         with ThreadPoolExecutor(threads, "anymeans") as pool:
             yield from pool.map(function, self.spans(1))
 

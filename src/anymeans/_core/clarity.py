@@ -7,7 +7,7 @@ principal axes. Uniform noise usually falls into the cleanest parts, but a long 
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from .seeding import plusplus_rows
 from .stopping import Stopping
 from .sweep import Sweep
 
-Opener: TypeAlias = Callable[[np.ndarray, np.ndarray | None], AbstractContextManager[Source]]
+type Opener = Callable[[np.ndarray, np.ndarray | None], AbstractContextManager[Source]]
 
 _MOST_AXES = 32
 _WIDE = 1024  # columns, above which the axes come from distances and no row is fetched

@@ -10,15 +10,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from .arrays import Array, Place, to_host, total
 from .block import Block
 from .metrics import Metric
-
-T = TypeVar("T")
 
 
 class Tally(NamedTuple):
@@ -153,13 +151,13 @@ class Source(ABC):
     _was_final = False
 
     @abstractmethod
-    def map(self, function: Callable[..., T], *args: Any) -> list[T]:
+    def map[T](self, function: Callable[..., T], *args: Any) -> list[T]:
         """`function(kernel, *args)` for each block, with the kernel as the last `assign` left it.
 
         The function must be importable, and return nothing much larger than the centres.
         """
 
-    def reduce(self, merge: Callable[[T, T], T], function: Callable[..., T], *args: Any) -> T:
+    def reduce[T](self, merge: Callable[[T, T], T], function: Callable[..., T], *args: Any) -> T:
         """The results of `map`, merged near their blocks. The order of merging must not matter."""
         return reduce(merge, self.map(function, *args))
 

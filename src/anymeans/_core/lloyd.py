@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from .arrays import Array
 from .contract import Source, Tally
@@ -42,7 +42,7 @@ class Step:
         return self._source.labels_for(self._centers)
 
 
-Watcher: TypeAlias = Callable[[Step], bool]
+type Watcher = Callable[[Step], bool]
 
 
 class Descent(NamedTuple):

@@ -1,14 +1,14 @@
 """Picking rows from a source by a score, with only the winners leaving their block."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .arrays import Array, Place, to_host
 from .contract import Kernel, Source
 
-Scores: TypeAlias = Callable[[slice], Array]  # for any run of a block's rows
+type Scores = Callable[[slice], Array]  # for any run of a block's rows
 
 
 class Picks(NamedTuple):

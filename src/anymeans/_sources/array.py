@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from .._core.counting import counted_medians
 from .._kernels import Job, bind, sampler
 from . import disk
 from .sharing import lacks_float64, like
-
-T = TypeVar("T")
 
 
 class ArraySource(Source):
@@ -36,7 +34,7 @@ class ArraySource(Source):
         self._assigned = None  # a callback's steps may ask for their labels later
         self._kernel.close()
 
-    def map(self, function: Callable[..., T], *args: Any) -> list[T]:
+    def map[T](self, function: Callable[..., T], *args: Any) -> list[T]:
         return [function(self._kernel, *args)]
 
     def rows(self, indices: np.ndarray) -> Array:

@@ -95,7 +95,7 @@ def quantize(image: Image.Image, k: int, **options: Any) -> Poster:
     poster.putpalette(palette[:, : 3 if opaque else 4].tobytes(), "RGB" if opaque else "RGBA")
     poster.info = {key: image.info[key] for key in ("icc_profile", "dpi") if key in image.info}
     squares = ((colors[:, :3].astype(np.int32) - palette[labels, :3]) ** 2) @ np.ones(3)
-    error = (squares @ counts / max(1, counts[codes > 0].sum())) ** 0.5
+    error = (squares @ counts / max(1, int(counts[codes > 0].sum()))) ** 0.5
     return Poster(poster, palette, sizes, len(colors), float(error), kernel)
 
 

@@ -149,7 +149,7 @@ def draw_rows(ax: Axes, plane: Plane, codes: np.ndarray, palette: np.ndarray, sc
     counts = np.bincount(cells, minlength=side**2)
     channels = [np.bincount(cells, channel[codes], side**2) / np.maximum(counts, 1) for channel in palette.T]
     # A lone row stays visible, and the densest pixels are solid.
-    alpha = (counts > 0) * (0.4 + 0.6 * np.log(np.maximum(counts, 1)) / np.log(max(2, counts.max())))
+    alpha = (counts > 0) * (0.4 + 0.6 * np.log(np.maximum(counts, 1)) / np.log(counts.max(initial=2)))
     image = np.stack([*channels, alpha], axis=-1).reshape(side, side, 4).clip(0, 1)
     ax.imshow(image, extent=(*extent,), origin="lower", aspect="auto", interpolation="nearest")  # type: ignore[arg-type]
 

@@ -5,8 +5,6 @@ nearly all data, so the result is the portable ledger's, bit for bit, whatever c
 adds up in a third value what even the second lost, and says if that could show in a result.
 """
 
-from typing import TypeAlias
-
 from numba import float64
 
 from .jit import inline, routine
@@ -25,7 +23,7 @@ from .vectors import (
 # The sums are rebuilt once one falls this far below its peak, as when an outlier leaves.
 FADED = 2.0**-45
 _SUMS_A_TASK = 2**13  # when the slabs are merged
-Part: TypeAlias = tuple[int, int]  # a range of clusters
+type Part = tuple[int, int]  # a range of clusters
 
 
 class Book(Struct):

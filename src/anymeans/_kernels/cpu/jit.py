@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from pickle import UnpicklingError
 from threading import Thread
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from llvmlite import ir
 from numba import njit, types
@@ -22,8 +22,6 @@ from numba.extending import intrinsic
 
 from ..patience import source_digest
 from .structs import numba_type
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # No reference counts, no allocation and no exceptions: compiled code works in buffers that it is handed.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "boundscheck": False}
@@ -57,17 +55,17 @@ class _Compiler(Compiler):
         return [pipeline]
 
 
-def routine(function: F) -> F:
+def routine[F: Callable[..., Any]](function: F) -> F:
     """A function for compiled code to call."""
     return cast(F, njit(**_INNER, pipeline_class=_Compiler, forceinline=False)(function))
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """A routine that is always inlined, as any that passes vectors should be."""
     return cast(F, njit(**_INNER, pipeline_class=_Compiler, forceinline=True)(function))
 
 
-def renamed(name: str) -> Callable[[F], F]:
+def renamed[F: Callable[..., Any]](name: str) -> Callable[[F], F]:
     """Name a closure. Compiled symbols and cache files go by name, so no two variants may share one."""
 
     def rename(function: F) -> F:

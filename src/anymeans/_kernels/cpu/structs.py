@@ -8,7 +8,7 @@ import ctypes
 import inspect
 import operator
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
 
 import numba
 import numpy as np
@@ -17,12 +17,13 @@ from numba import types
 from numba.core.typing import templates
 from numba.extending import NativeValue, lower_builtin, lower_getattr_generic, models, register_model, unbox
 
-U8: TypeAlias = Annotated[Any, np.uint8]  # or the bytes of any array
-U16: TypeAlias = Annotated[Any, np.uint16]
-I32: TypeAlias = Annotated[Any, np.int32]
-I64: TypeAlias = Annotated[Any, np.int64]
-F32: TypeAlias = Annotated[Any, np.float32]
-F64: TypeAlias = Annotated[Any, np.float64]
+# Not `type` statements, which would hide the arguments from `get_args`.
+U8 = Annotated[Any, np.uint8]  # or the bytes of any array
+U16 = Annotated[Any, np.uint16]
+I32 = Annotated[Any, np.int32]
+I64 = Annotated[Any, np.int64]
+F32 = Annotated[Any, np.float32]
+F64 = Annotated[Any, np.float64]
 
 _SLOTS = {int: ctypes.c_int64, bool: ctypes.c_int64, float: ctypes.c_double}
 # NumPy's binary interface fixes where an array object holds its address: just past Python's header.

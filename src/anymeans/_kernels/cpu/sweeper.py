@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import TypeAlias
 
 from ..._core.arrays import spans
 from ..._core.block import Block
@@ -27,7 +26,7 @@ _BUFFER_VALUES = 2**20  # in the batches of all the threads together
 _TILE_VALUES = 2**19  # a tile's codes should stay in the second-level cache
 _RESTART_CYCLES = 60_000
 # Told of each stretch of tasks that is done, while its rows are still cached.
-Behind: TypeAlias = Callable[[int, int], None] | None
+type Behind = Callable[[int, int], None] | None
 
 
 def _first_kind(block: Block) -> str:

@@ -11,7 +11,7 @@ import time
 import weakref
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -22,8 +22,6 @@ from .jit import Entry, call_address, inline
 from .processor import SPINS, relax
 from .structs import I64, Struct, aligned
 from .vectors import at_address, primitive
-
-S = TypeVar("S", bound=Struct)
 
 # In cycles: the least work worth a second thread, the least in all that is worth starting one, and the most
 # before the first chance to see Ctrl-C.
@@ -49,7 +47,7 @@ class _Board(Struct):
     slots: I64
 
 
-class Team(Generic[S]):
+class Team[S: Struct]:
     """Runs tasks on up to `threads` threads, the caller's included, each with a scratch struct of its own.
 
     Threads start once the work so far, with the cycles that are known to lie `ahead`, would repay them.

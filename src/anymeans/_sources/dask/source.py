@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from .seeder import SpreadSeeder
 from .shard import Assignment, Call, Part, Setup, Shard
 from .tallies import Running
 from .workers import workers_for
-
-T = TypeVar("T")
 
 # A sample of up to this many bytes costs less to fetch than a few round trips.
 _SMALL_SAMPLE = 8 * 2**20
@@ -82,15 +80,17 @@ class DaskSource(Source):
         self._load()
         return self._workers.run(call, self._handles, range(len(self._handles)) if chosen is None else chosen)
 
-    def _each(self, function: Callable[..., T], *args: Any, chosen: Iterable[int] | None = None) -> list[T]:
+    def _each[T](
+        self, function: Callable[..., T], *args: Any, chosen: Iterable[int] | None = None
+    ) -> list[T]:
         """`function(shard, *args)` for each shard, in the rows' order."""
         results = self._run(Call(operator.ior, _by_start, function, args), chosen)
         return [results[start] for start in sorted(results)]
 
-    def map(self, function: Callable[..., T], *args: Any) -> list[T]:
+    def map[T](self, function: Callable[..., T], *args: Any) -> list[T]:
         return self._each(_on_kernel, self._last, function, args)
 
-    def reduce(self, merge: Callable[[T, T], T], function: Callable[..., T], *args: Any) -> T:
+    def reduce[T](self, merge: Callable[[T, T], T], function: Callable[..., T], *args: Any) -> T:
         return self._run(Call(merge, _on_kernel, self._last, function, args))
 
     def _assign(self, centers: Array) -> Tally:
@@ -161,11 +161,13 @@ class DaskSource(Source):
         return lazy_distances(self._rows, centers, self._setup, self.dtype)
 
 
-def _by_start(shard: Shard, function: Callable[..., T], args: tuple[Any, ...]) -> dict[int, T]:
+def _by_start[T](shard: Shard, function: Callable[..., T], args: tuple[Any, ...]) -> dict[int, T]:
     return {shard.start: function(shard, *args)}
 
 
-def _on_kernel(shard: Shard, last: Assignment | None, function: Callable[..., T], args: tuple[Any, ...]) -> T:
+def _on_kernel[T](
+    shard: Shard, last: Assignment | None, function: Callable[..., T], args: tuple[Any, ...]
+) -> T:
     return function(shard.kernel(last), *args)
 
 

@@ -27,7 +27,7 @@ class Running(NamedTuple):
         return Running(merged, lost)
 
     def rounded(self) -> Tally:
-        (sums, weights, costs, counts, changed), lost = self
+        (sums, weights, costs, counts, changed, _), lost = self
         sums = None if sums is None else sums + lost[0]
         return Tally(sums, weights + lost[1], costs + lost[2], counts, changed)
 

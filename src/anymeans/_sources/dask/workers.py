@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial, reduce
 from threading import Lock
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 from uuid import uuid4
 
 import dask
@@ -23,7 +23,7 @@ from ..._kernels import default_threads
 from .. import disk
 from .shard import Call, Shard
 
-Maker: TypeAlias = Callable[..., Shard]
+type Maker = Callable[..., Shard]
 _CRATE = 2**26  # bytes of rows, short of which chunks share a task
 
 
