@@ -13,6 +13,8 @@ from pathlib import Path
 import psutil
 
 from bench import suites
+from bench.libraries import compile_kernel
+from bench.measure import isolated
 from bench.options import Options
 from bench.report import draw
 
@@ -94,6 +96,7 @@ def main(argv=None):
     if given["seeds"] is not None and given["seeds"] < 1:
         parser.error("--seeds must be at least 1")
     options = Options(**given)
+    isolated(compile_kernel)
     rows = [row for name in (suites.names() if "all" in asked else asked) for row in _run(name, options)]
     if not rows:
         parser.error("nothing ran: --only and --libraries take the names that a --quick run shows")

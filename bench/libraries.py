@@ -129,6 +129,13 @@ def measure_fit(library, X, k, init=None, seed=0, runs=3, **options):
     return row | {"iterations": fit.iterations, "kernel": fit.kernel}
 
 
+def compile_kernel():
+    """Job: fill the compile cache, as a first large fit does. Until then, short fits keep to NumPy."""
+    from anymeans import kmeans
+
+    return {"kernel": kmeans(np.random.default_rng(0).random((1000, 2)), 20, kernel="tuned").kernel}
+
+
 def same_work(workload, library, **options):
     """Job: 25 iterations on all rows from k distinct rows, and the final labels."""
     X, k = workload.load()

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import itertools
 import re
 import sys
 from types import SimpleNamespace
@@ -29,8 +30,8 @@ def calls():
         for d in (1, 16, 17, 32, 33, 64, 65, 128, 129):
             X = np.arange(3.0 * d).reshape(3, d)
             CudaKernel(Block(X, METRICS["euclidean"])).predict(X)
-        for metric in METRICS.values():
-            X = np.eye(3)
+        for metric, d in itertools.product(METRICS.values(), (3, 8, 49)):
+            X = np.eye(3, d)
             kernel = CudaKernel(Block(X, metric))
             kernel.means(X, kernel.assign(X))
             kernel.runner_up()
@@ -48,6 +49,8 @@ def test_the_tour_leaves_nothing_out(calls):
     sieve = modules[MODULES.index("sieve")]
     sifts = {config for program, config in calls if program is sieve._sift}
     assert sifts == {*sieve._HELD.values(), sieve._PIECES, sieve._BARRING}
+    widths = {config.constants for program, config in calls if program.__name__ == "_move"}
+    assert widths == {(4,), (16,), (64,)}
 
 
 class Function:
