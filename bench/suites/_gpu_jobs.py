@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.util
-import traceback
 
 import numpy as np
 
@@ -105,18 +104,18 @@ def _cost(X, centers, labels):
     return sum(float(cupy.square(cupy.asarray(X[part]) - centers[labels[part]]).sum()) for part in parts)
 
 
+def prepare(workload):
+    """Job: build the rows, unless they are cached."""
+    workload.prepare()
+    return {}
+
+
 def each(job, workloads, *args):
     """Job: `job` on each workload. A process for each would spend most of its time starting CUDA."""
     rows = {}
     for name, workload in workloads.items():
         _cupy().get_default_memory_pool().free_all_blocks()
-        try:
-            rows[name] = job(workload, *args)
-        except (Unavailable, ModuleNotFoundError):
-            raise
-        except Exception as error:
-            traceback.print_exc()
-            rows[name] = {"failed": repr(error)[:200]}
+        rows[name] = job(workload, *args)
     return {"rows": rows}
 
 

@@ -4,7 +4,7 @@ A floor is the time to read X once for each pass at 3.0 TB/s, as an H100 does, o
 at the card's measured float16 rate, whichever is longer.
 """
 
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -33,8 +33,10 @@ def _beside(row, seconds):
 
 
 def _each(job, workloads, *args):
-    """``{name: row}``, from one process."""
+    """``{name: row}``, from one process. If that fails, each workload gets one of its own."""
     answer = isolated(jobs.each, job, workloads, *args) if workloads else {}
+    if "failed" in answer and len(workloads) > 1:
+        return {name: _each(job, {name: workload}, *args)[name] for name, workload in workloads.items()}
     return answer.get("rows") or dict.fromkeys(workloads, answer)
 
 
@@ -103,8 +105,9 @@ def run(options):
         for d, k in (SHAPES if options.cases(["sizes"]) else ())
         for power in range(3, 5 if options.quick else 8)
     }
-    with ProcessPoolExecutor(4) as pool:
-        list(pool.map(Workload.prepare, {w.path: w for w in (workloads | sizes).values()}.values()))
+    with ThreadPoolExecutor(4) as pool:
+        distinct = {workload.path: workload for workload in (workloads | sizes).values()}
+        list(pool.map(lambda workload: isolated(jobs.prepare, workload), distinct.values()))
     yield _same_work(options, workloads, rate)
     yield _seeding(options, workloads, rate)
     yield _sizes(options, sizes)

@@ -1,5 +1,7 @@
 """Fast, exact k-means for NumPy, CuPy and any Array API array."""
 
+# Once the main thread has ended, this can no longer be imported, nor then SciPy and Numba, which use it.
+import concurrent.futures.thread as _  # noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

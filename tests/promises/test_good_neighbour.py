@@ -80,13 +80,13 @@ def fit_after_the_main_thread():
 
     import numpy as np
 
-    from anymeans import kmeans
+    import anymeans
 
     def fit():
         threading.main_thread().join()
         X = np.random.default_rng(0).random((600_000, 2))
         options = {"init": "random", "n_init": 1, "max_iter": 2, "sample_weight": X[:, 0], "kernel": "tuned"}
-        print(kmeans(X, 4, **options).sizes.sum())
+        print(anymeans.kmeans(X, 4, **options).sizes.sum())
 
     threading.Thread(target=fit).start()
 

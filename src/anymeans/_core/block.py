@@ -3,8 +3,6 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
-
-# Not left until needed: once the main thread has ended it cannot be imported, nor then SciPy and Numba.
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
