@@ -93,6 +93,21 @@ def test_a_refined_fit_of_wide_sparse_rows_holds_a_few_copies_of_the_centres(opt
     assert result.history[-1].phase == "refine" and peak < 9 * result.centers.nbytes + FIXED / 2
 
 
+def test_refining_many_wide_centres_holds_a_few_more_copies_of_them():
+    rng = np.random.default_rng(4)
+    X = (rng.normal(size=(300, 400))[rng.integers(300, size=11_000)] + rng.normal(size=(11_000, 400))).astype(
+        "f"
+    )
+    peaks = []
+    for refine in (True, False, True):  # the first compiles
+        tracemalloc.start()
+        result = kmeans(X, 600, init="random", n_init=1, refine=refine, kernel="tuned", random_state=0)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert result.history[-1].phase == "refine"
+    assert peaks[2] - peaks[1] < 10 * 8 * result.centers.size
+
+
 def test_few_wide_centres_are_seeded_from_few_candidates():
     X = sparse.random_array((4000, 100_000), density=2e-4, rng=np.random.default_rng(0), format="csr")
     options = {"init": "k-means||", "refine": False, "kernel": "tuned", "random_state": 0}

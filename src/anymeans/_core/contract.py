@@ -131,6 +131,9 @@ class Kernel(Protocol):
 
     def seeder(self) -> Seeder: ...
 
+    def forget(self) -> None:
+        """See `Source.forget`."""
+
     def close(self) -> None:
         """Release threads and buffers."""
 
@@ -224,6 +227,9 @@ class Source(ABC):
         tally = self._conclude(centers) if final else self._assign(centers)
         self._assigned = centers, tally
         return tally
+
+    def forget(self) -> None:  # noqa: B027
+        """Let go of what the last assignment holds, where that is quick. The next has another k."""
 
     def labels_for(self, centers: Array) -> Array:
         """Labels for any centres, at no cost if they were the last to be assigned."""

@@ -67,6 +67,10 @@ class ArraySource(Source):
     def _conclude(self, centers: Array) -> Tally:
         return self._kernel.conclude(centers)
 
+    def forget(self) -> None:
+        self._assigned = None
+        self._kernel.forget()
+
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
         return self._kernel.means(centers, tally)
 

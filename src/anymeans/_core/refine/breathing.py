@@ -37,7 +37,9 @@ def breath(
     added = twins(source, now, depth, 0.2 + 0.1 * heat, rng) if split else strays(source, now, depth, rng)
     added = source.home.xp.concat([now.centers, added])
     grown = settle(added)
-    del added  # on wide data it is large
+    # On wide data these are large, and merging needs room of its own.
+    del added
+    source.forget()
     return merged(source, grown, k, 0.07 + 0.05 * heat, rng)
 
 

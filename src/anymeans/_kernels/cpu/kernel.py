@@ -126,7 +126,10 @@ class CpuKernel(PortableKernel):
             self._tracker.forget()
         return CpuSeeder(self._sweeper)
 
+    def forget(self) -> None:
+        super().forget()
+        self._tracker = self._sums = self._means = None
+
     def close(self) -> None:
         super().close()
         self._sweeper.close()
-        self._tracker = self._sums = self._means = None

@@ -85,8 +85,11 @@ class CudaKernel(PortableKernel):
 
         return super().seeder() if self._copier is None else DeviceSeeder(self._reader, self._copier)
 
+    def forget(self) -> None:
+        super().forget()
+        self._device_ledger = None
+
     def close(self) -> None:
         super().close()
-        self._device_ledger = None
         for name in ("_reader", "_copier"):
             self.__dict__.pop(name, None)

@@ -103,6 +103,9 @@ class PortableKernel:
         _ = self.block.peak
         return PortableSeeder(self.block, self._all_gaps)
 
-    def close(self) -> None:
+    def forget(self) -> None:
         self._ledger = self._labels = None
+
+    def close(self) -> None:
+        self.forget()
         self.__dict__.pop("_nearest", None)

@@ -103,6 +103,9 @@ class SparseKernel:
         self._check()
         return SparseSeeder(self.block, self._rows, self._gaps)
 
+    def forget(self) -> None:
+        """Nothing goes, as the same buffers serve the next k."""
+
     def close(self) -> None:
         self._ledger.clear()
         self._rows.close()
