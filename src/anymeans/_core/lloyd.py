@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from .arrays import Array
 from .contract import Source, Tally
@@ -54,6 +54,10 @@ class Descent(NamedTuple):
     history: tuple[Record, ...]
     converged: bool
     stopped: bool  # by the watcher: nothing more may run
+
+    def without_sums(self) -> Self:
+        """For keeping: the sums are twice the size of float32 centres."""
+        return self._replace(tally=self.tally._replace(sums=None))
 
 
 def descend(

@@ -118,7 +118,7 @@ class Sweep:
             rounding = (4 * np.finfo(centers.dtype).eps if source.metric.unit else 4e-16) ** 2
             costs[costs <= rounding * weights * np.square(centers, dtype=np.float64).sum(axis=1)] = 0
         labels = source.reduce(operator.add, _labels_at, self.probe).astype(np.min_scalar_type(len(costs)))
-        return Stage(descent._replace(tally=descent.tally._replace(sums=None)), weights, costs, labels)
+        return Stage(descent.without_sums(), weights, costs, labels)
 
     def _offer(self, descent: Descent, polished: bool = False) -> bool:
         """Keep `descent` if it is the best for its k, and say whether it gains much."""

@@ -29,11 +29,6 @@ _WINDFALL = 0.01  # a trial that saves this share of the cost is free: there may
 _FEW_ROWS = 10_000  # with more, moving single rows gains too little to pay
 
 
-def _without_sums(descent: Descent) -> Descent:
-    """Only polishing and merging read them, and they are twice the size of float32 centres."""
-    return descent._replace(tally=descent.tally._replace(sums=None))
-
-
 class Search:
     """Trials that start from `first`, a converged descent. Each `Descent` it yields beats the last."""
 
@@ -71,7 +66,7 @@ class Search:
             now, spent = self._best, self._spent
             start = self._breath(now, depth, heat=failures % 9, split=turn % 2 == 0)
             for halvings in range(1, 1 if turn else self._opening):
-                rough = _without_sums(self._descend(start, most=_BETWEEN))
+                rough = self._descend(start, most=_BETWEEN).without_sums()
                 start = self._breath(rough, max(1, depth >> halvings), heat=0, split=True)
             if self._keep(self._try(start, now, now.cost * (1 + self._slack))):
                 failures = 0
@@ -122,11 +117,12 @@ class Search:
     def _try(self, start: Array, now: Descent, bar: float) -> Descent:
         """Descend from `start` as long as the cost may yet fall below `bar`, and polish it if it does."""
         trial = self._descend(start, bar=bar)
-        if trial.cost >= bar * (1 - MARGIN) or math.isclose(trial.cost, now.cost, rel_tol=MARGIN):
-            return trial if self._polishes else _without_sums(trial)
-        if not trial.converged:  # too good to lose to `max_iter`
+        hopeless = trial.cost >= bar * (1 - MARGIN) or math.isclose(trial.cost, now.cost, rel_tol=MARGIN)
+        if not (hopeless or trial.converged):  # too good to lose to `max_iter`
             trial = self._descend(trial.centers)
-        return self._polish(trial) if self._polishes else _without_sums(trial)
+        if not self._polishes:  # nothing else reads a trial's sums
+            return trial.without_sums()
+        return trial if hopeless else self._polish(trial)
 
     def _polish(self, now: Descent) -> Descent:
         self._spent += _SURVEY
