@@ -1,15 +1,39 @@
-"""Every row's distance to every centre, by direct float64 differences."""
+"""Every row's distance to every centre, in float64.
+
+Wide rows go by dot products, which take half the arithmetic of differences, unless too many digits cancel.
+"""
 
 import numpy as np
 from numba import float32, float64
 
 from .jit import inline, task
-from .rows import Rows, read_rows
+from .rows import Rows, dot, read_rows
 from .scratch import Scratch, wide_batch
-from .strips import GAPS_AT_ONCE, MEETING, STRIP, strip_gaps
+from .strips import GAPS_AT_ONCE, MEETING, STRIP, strip_dots, strip_gaps
 from .structs import F64, U8, Struct, aligned
 from .sweeper import Sweeper
-from .vectors import Vec, convert, load, local, splat, sqrt, store_first, view
+from .vectors import (
+    Vec,
+    convert,
+    least,
+    load,
+    local,
+    repeat,
+    select,
+    splat,
+    sqrt,
+    store,
+    store_first,
+    tile,
+    view,
+)
+
+_WIDE_FROM = 48  # columns
+_CANCELLED = 2.0**-12  # of a row's squared norm: a gap above this keeps about eleven digits
+_PATIENCE, _MISS = (
+    16,
+    4,
+)  # a task's credit for trying products, and the price of a failure
 
 
 class _Job(Struct):
@@ -18,6 +42,8 @@ class _Job(Struct):
     span: int  # and that make a task
     k: int
     centers: F64
+    by_products: bool
+    squares: F64  # of the centres, padded with infinity
     out: U8
     narrow: bool  # `out` is float32
 
@@ -28,6 +54,9 @@ def all_distances(sweeper: Sweeper, centers: np.ndarray, dtype: np.dtype) -> np.
     strips[np.arange(k) // STRIP, :, np.arange(k) % STRIP] = centers
     out = np.empty((rows.n, k), dtype)
     job = _Job(rows=rows, k=k, centers=strips, out=out, narrow=dtype == np.float32)
+    job.by_products = rows.d >= _WIDE_FROM and k > 2 * STRIP and not rows.manhattan
+    if job.by_products:
+        job.squares = np.concatenate([np.einsum("ij,ij->i", centers, centers), np.full(STRIP, np.inf)])
     job.batch = wide_batch(rows)
     job.span = job.batch * max(1, min(16, 2**22 // (job.batch * k * rows.d)))
     sweeper.stream(_all_distances, job, -(-rows.n // job.span), rows.n * k * (rows.d / 8 + 2))
@@ -47,19 +76,36 @@ def _write(job: _Job, gaps: Vec, blank: bool, row: int, j: int) -> None:
         store_first(view(out, float64) + at, gaps, count)
 
 
+@inline
+def _by_products(job: _Job, j: int, some: F64, squares: F64, count: int, found: F64) -> bool:
+    """Write what `strip_gaps` would, and say whether that can be trusted."""
+    dots = strip_dots(job.centers + j * job.rows.d, some, job.rows.pitch, count, job.rows.d)
+    own = repeat(load(squares, MEETING), STRIP)
+    gaps = own + tile(load(job.squares + j, STRIP), MEETING) - dots * 2
+    store(found, gaps)
+    # A centre that is close enough to cancel has much the same norm as the row.
+    return bool(least(select(gaps > own * _CANCELLED, splat(1, float64, GAPS_AT_ONCE), 0)) > 0)
+
+
 @task
 def _all_distances(job: _Job, scratch: Scratch, index: int) -> None:
-    rows, found = job.rows, local(float64, GAPS_AT_ONCE)
+    rows, found, squares = job.rows, local(float64, GAPS_AT_ONCE), view(scratch.keys, float64)
+    credit = _PATIENCE * job.by_products
     for start in range(index * job.span, min((index + 1) * job.span, rows.n), job.batch):
         count = min(job.batch, rows.n - start)
         read_rows(rows, start, scratch.counting, count, scratch.wide, scratch.blank)
+        for i in range((count + MEETING - 1) & -MEETING if credit > 0 else 0):
+            row = scratch.wide + min(i, count - 1) * rows.pitch
+            squares[i] = dot(rows, row, row)
         for j in range(0, job.k, STRIP):
-            strip = job.centers + j * rows.d
             for first in range(0, count, MEETING):
-                some = scratch.wide + first * rows.pitch
-                for i in range(
-                    strip_gaps(strip, some, rows.pitch, count - first, rows.d, rows.manhattan, found)
-                ):
-                    _write(
-                        job, load(found + i * STRIP, STRIP), scratch.blank[first + i], start + first + i, j
+                some, left = scratch.wide + first * rows.pitch, count - first
+                if credit > 0 and _by_products(job, j, some, squares + first, left, found):
+                    credit += 1
+                else:
+                    credit -= _MISS
+                    strip_gaps(
+                        job.centers + j * rows.d, some, rows.pitch, left, rows.d, rows.manhattan, found
                     )
+                for i in range(first, min(first + MEETING, count)):
+                    _write(job, load(found + (i - first) * STRIP, STRIP), scratch.blank[i], start + i, j)
