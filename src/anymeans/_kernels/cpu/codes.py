@@ -45,6 +45,7 @@ class Codes(Struct):
     plain: int  # as in `Rows`, if the gain suits that type
     floating: bool  # float32 rather than integers
     narrow: bool  # int8 rather than int16
+    encoder: int  # the address of the loop that makes them
     width: int  # 32-bit words in a code
     tile: int  # rows
     tiles: int

@@ -37,7 +37,7 @@ from .vectors import (
 )
 
 ROWS = 8  # rows that meet a panel at once: enough to hide the dot product's latency
-_NO_KEY = 0x7F000000  # above every key, compared as integers
+NO_KEY = 0x7F000000  # above every key, compared as integers
 
 
 @inline
@@ -51,19 +51,26 @@ def _add_square(sums: Vec, rows: Vec, centers: Vec) -> Vec:
     return view(multiply_add(difference, difference, view(sums, float32)), int32)
 
 
+STEPS = {"int8": dot_int8, "int16": dot_int16, "float32": _add_square, "manhattan": _add_difference}
+
+
+@inline
+def key_from_dots(dots: Vec, factor: Vec, center_square: Vec, scale: Vec, square: Vec) -> Vec:
+    return multiply_add(convert(dots, float32) * factor, scale, center_square + square)
+
+
 @cache
 def _arithmetic(kind: str, seats: int = LANES) -> tuple[Any, Any, Any, int]:
     """How to add to sums, and how to make keys of them; the unit in which rows are read, and its words."""
-    step = {"int8": dot_int8, "int16": dot_int16, "float32": _add_square, "manhattan": _add_difference}[kind]
-    span = INT8_SPAN if kind == "int8" else 1
+    step, span = STEPS[kind], INT8_SPAN if kind == "int8" else 1
 
     def from_floats(panels: Panels, slot: int, sums: Vec, scale: Vec, square: Vec) -> Vec:
         return view(sums, float32) + tile_like(load(panels.square + slot, seats), sums)
 
     def from_dots(panels: Panels, slot: int, sums: Vec, scale: Vec, square: Vec) -> Vec:
-        products = convert(sums, float32) * tile_like(load(panels.factor + slot, seats), sums)
-        squares = tile_like(load(panels.square + slot, seats), sums) + repeat(square, seats)
-        return multiply_add(products, repeat(scale, seats), squares)
+        factors = tile_like(load(panels.factor + slot, seats), sums)
+        squares = tile_like(load(panels.square + slot, seats), sums)
+        return key_from_dots(sums, factors, squares, repeat(scale, seats), repeat(square, seats))
 
     dots = inline(renamed(f"keys_of_{kind}_{seats}_dots")(from_dots))
     join = inline(
@@ -117,7 +124,7 @@ def least_keys(kind: str, *, second: bool, barring: bool = False, seats: int = L
                 scale, norm = take(scales, at), take(norms, at)
             else:
                 scale, norm = load(scales + i, ROWS), load(norms + i, ROWS)
-            low = high = tile(splat(_NO_KEY, int32, seats), ROWS)
+            low = high = tile(splat(NO_KEY, int32, seats), ROWS)
             for slot in range(begin, end, LANES):
                 sums, panel = tile(splat(0, int32, lanes), ROWS), panels.words + slot * width
                 for w in range(steps):
@@ -128,7 +135,7 @@ def least_keys(kind: str, *, second: bool, barring: bool = False, seats: int = L
                     keys = (keys & ~panels.index_mask) | tile(iota(LANES) + (slot - begin), ROWS)
                 if barring:
                     centers = tile(load(panels.order + slot, LANES), ROWS)
-                    keys = select(centers == repeat(take(barred, at), LANES), _NO_KEY, keys)
+                    keys = select(centers == repeat(take(barred, at), LANES), NO_KEY, keys)
                 low, high = minimum(low, keys), minimum(high, maximum(low, keys))
             low_keys, high_keys = two_least(low, high, ROWS)
             store(out + i, low_keys)

@@ -63,7 +63,7 @@ def probe(panels: Panels, scratch: Scratch, rows: Rows, row: int, out: F32) -> C
     """Encode one of `rows` in the scratch, and write its key for every slot."""
     code = code_at(scratch.words, scratch.stats, panels.codes.tile)
     read_rows(rows, row, scratch.counting, 1, scratch.rows, scratch.blank)
-    encode(panels.codes, scratch, 1, ROW_BIAS, code)
+    encode(panels.codes, scratch, ROW_BIAS, code)
     find_row_keys(panels, 0, panels.k, code, 0, out)
     return code
 

@@ -93,7 +93,7 @@ def _pack_group(panels: Panels, scratch: Scratch, group: int) -> None:
             store(exact + f, load(scratch.rows + f, 8))
         panels.drift[j] = min(length(centers, moved) * codes.gain * GROW + FLOOR, FAR) if moved else 0
         if moved or panels.fresh:
-            encode(codes, scratch, 1, 0, code)
+            encode(codes, scratch, 0, code)
             words = panels.words + (slot // LANES * LANES * codes.width + slot % LANES * span)
             for w in range(0, codes.width, span):
                 words[w * LANES], words[w * LANES + span - 1] = code.words[w], code.words[w + span - 1]

@@ -10,6 +10,7 @@ from ..cores import default_threads
 from .ahead import STRETCH, is_long, reading_ahead
 from .codes import WILD, Codes
 from .copies import by_rows
+from .encoding import encoder_for
 from .jit import Entry
 from .processor import HAS_INT8, LANES
 from .rows import Rows
@@ -49,11 +50,15 @@ class Sweeper:
         values = _TILE_VALUES if block.fitting else _TILE_VALUES // 4  # a lone pass returns to the rows too
         tile = max(3 * STEP, min(MOST_ROWS - STEP, values // rows.d, rows.n // 4)) // STEP * STEP
         self.codes = Codes(block, rows, tile)
-        self.codes.use(_first_kind(block))
+        self._use(_first_kind(block))
         self.team = Team(block.threads, partial(Scratch, rows, tile))
         self.streams = not block.resident and is_long(block.X)
         self.last_cycles, self._staying = 0.0, False
         self._regret = 0.0  # cycles that these codes have lately cost over the next wider
+
+    def _use(self, kind: str) -> None:
+        self.codes.use(kind)
+        self.codes.encoder = encoder_for(self.codes).address
 
     def stay(self) -> None:
         """Many passes will follow, so keep what shortens them, as far as the memory allows."""
@@ -153,7 +158,7 @@ class Sweeper:
     def widen(self) -> None:
         codes, self._regret = self.codes, 0.0
         kept = codes.kept
-        codes.use("int16" if codes.narrow else "float32")
+        self._use("int16" if codes.narrow else "float32")
         if kept:
             codes.keep()
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from . import direct
+from . import across, direct
 from .grouping import shared_order
 from .jit import task
 from .keys import least_keys, row_keys
@@ -139,7 +139,10 @@ class Tracker:
             self.forget()
         search.panels = search.neighbours = old = None
         search.panels = Panels(codes, Rows(centers, codes.block.metric.name), groups, order)
-        search.panels.least_keys = least_keys(codes.kind, second=True, barring=search.barring).address
+        if across.suits(codes.kind, codes.width) and not search.barring:
+            search.panels.least_keys = across.least_keys_across(codes.kind, codes.width).address
+        else:
+            search.panels.least_keys = least_keys(codes.kind, second=True, barring=search.barring).address
         search.panels.row_keys = row_keys(codes.kind).address
         if search.neighbourly:
             search.neighbours = Neighbours(search.panels)

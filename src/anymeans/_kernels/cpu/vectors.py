@@ -204,6 +204,23 @@ def take(pointer: Any, indices: Any) -> Any:
 
 
 @primitive
+def take_fours(pointer: Any, indices: Any) -> Any:
+    """`take` from `pointer` and the three places after it, for eight indices of 32-bit values."""
+    kind = types.UniTuple(Vector(pointer.dtype, 8), 4)
+
+    def emit(c: Any, b: Any, at: Any, where: Any) -> Any:
+        four = c.get_value_type(Vector(pointer.dtype, 4)).as_pointer()
+        runs = [b.load(b.bitcast(b.gep(at, [b.extract_value(where, i)]), four), align=1) for i in range(8)]
+        parts = [shuffle(b, runs[i], range(8), runs[i + 4]) for i in range(4)]
+        for _ in range(2):  # a transposition within each half of a register, where shuffles are cheap
+            orders = [[i + j for j in (0, 8, 1, 9, 4, 12, 5, 13)] for i in (0, 2)]
+            parts = [shuffle(b, parts[i], order, parts[i + 2]) for i in (0, 1) for order in orders]
+        return c.make_tuple(b, kind, parts)
+
+    return kind, emit
+
+
+@primitive
 def put(pointer: Any, indices: Any, vector: Any) -> Any:
     """The reverse of `take`."""
     assert pointer.dtype == vector.dtype, (pointer, vector)
@@ -353,6 +370,13 @@ def odds(vector: Any) -> Any:
 
 
 @primitive
+def halves(vector: Any) -> Any:
+    half = vector.lanes // 2
+    kind = types.UniTuple(Vector(vector.dtype, half), 2)
+    return kind, lambda c, b, v: c.make_tuple(b, kind, [shuffle(b, v, range(i, i + half)) for i in (0, half)])
+
+
+@primitive
 def repeat(vector: Any, times: Any) -> Any:
     """a a b b, as `numpy.repeat` does."""
     return _rearranged(vector, [i for i in range(vector.lanes) for _ in range(times.literal_value)])
@@ -387,6 +411,20 @@ def _fold(combine: Callable[..., Any]) -> Any:
 total = _fold(lambda b, kind, x, y: b.fadd(x, y) if _is_float(kind) else b.add(x, y))
 least = _fold(lambda b, kind, x, y: _pick(b, kind, "<", x, y))
 greatest = _fold(lambda b, kind, x, y: _pick(b, kind, ">", x, y))
+
+
+@primitive
+def totals(vector: Any, parts: Any) -> Any:
+    """`total` for each of `parts` equal parts."""
+    kind = Vector(vector.dtype, parts.literal_value)
+
+    def emit(c: Any, b: Any, v: Any, _: Any) -> Any:
+        while v.type.count > kind.lanes:
+            pair = (shuffle(b, v, range(i, v.type.count, 2)) for i in (0, 1))
+            v = (b.fadd if _is_float(kind) else b.add)(*pair)
+        return v
+
+    return kind, emit
 
 
 @primitive
