@@ -10,7 +10,7 @@ from numba import float32, int32, int64
 
 from .jit import Entry, inline, renamed
 from .panels import Panels
-from .processor import INT8_SPAN, LANES, dot_int8, dot_int16, two_least
+from .processor import INT8_SPAN, LANES, NAME, dot_int8, dot_int16, two_least
 from .scratch import MOST_ROWS
 from .structs import F32, I32, U16
 from .vectors import (
@@ -97,6 +97,8 @@ def least_keys(kind: str, *, second: bool, barring: bool = False, seats: int = L
     """
     step, finish, unit, span = _arithmetic(kind, seats)
     lanes, stride = span * seats, span * LANES
+    # Differences need registers of their own, and one spilled sum would double the loop's time.
+    some = ROWS // 2 if NAME == "AVX2" and not kind.startswith("int") and seats == LANES else ROWS
 
     @renamed(f"least_keys_{kind}_{second:d}{barring:d}_{seats}")
     def find(
@@ -114,30 +116,30 @@ def least_keys(kind: str, *, second: bool, barring: bool = False, seats: int = L
         steps, end = width >> (span - 1), min(begin + panels.size, panels.k)
         # With one group, this is the first touch of each code. The processor foresees only short ones.
         ahead = listed - 2 * ROWS if second and panels.groups == 1 and width > 4 else 0
-        for i in range(0, listed, ROWS):
-            for coming in range(i, min(i + ROWS, ahead)):
+        for i in range(0, (listed + ROWS - 1) & -ROWS, some):
+            for coming in range(i, min(i + some, ahead)):
                 prefetch_span(words + picks[coming + 2 * ROWS] * width, 4 * width)
             if not second:
-                prefetch_span(words + (i * width + max(512, 2 * ROWS * width)), 4 * ROWS * width)
-            at, starts = offsets(picks + i, ROWS, 1), offsets(picks + i, ROWS, steps)
+                prefetch_span(words + (i * width + max(512, 2 * ROWS * width)), 4 * some * width)
+            at, starts = offsets(picks + i, some, 1), offsets(picks + i, some, steps)
             if second:
                 scale, norm = take(scales, at), take(norms, at)
             else:
-                scale, norm = load(scales + i, ROWS), load(norms + i, ROWS)
-            low = high = tile(splat(NO_KEY, int32, seats), ROWS)
+                scale, norm = load(scales + i, some), load(norms + i, some)
+            low = high = tile(splat(NO_KEY, int32, seats), some)
             for slot in range(begin, end, LANES):
-                sums, panel = tile(splat(0, int32, lanes), ROWS), panels.words + slot * width
+                sums, panel = tile(splat(0, int32, lanes), some), panels.words + slot * width
                 for w in range(steps):
                     rows = view(repeat(take(view(words, unit) + w, starts), seats), int32)
-                    sums = step(sums, rows, tile(load(panel + w * stride, lanes), ROWS))
+                    sums = step(sums, rows, tile(load(panel + w * stride, lanes), some))
                 keys = view(finish(panels, slot, sums, scale, norm * norm), int32)
                 if second:
-                    keys = (keys & ~panels.index_mask) | tile(iota(LANES) + (slot - begin), ROWS)
+                    keys = (keys & ~panels.index_mask) | tile(iota(LANES) + (slot - begin), some)
                 if barring:
-                    centers = tile(load(panels.order + slot, LANES), ROWS)
+                    centers = tile(load(panels.order + slot, LANES), some)
                     keys = select(centers == repeat(take(barred, at), LANES), NO_KEY, keys)
                 low, high = minimum(low, keys), minimum(high, maximum(low, keys))
-            low_keys, high_keys = two_least(low, high, ROWS)
+            low_keys, high_keys = two_least(low, high, some)
             store(out + i, low_keys)
             if second:
                 store(out + (MOST_ROWS + i), high_keys)

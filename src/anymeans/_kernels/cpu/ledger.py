@@ -14,7 +14,7 @@ from .rows import IDLE, ONE, PULL, SQUARE, dot, read_batch
 from .scratch import DOUBTFUL, MOST_ROWS, Scratch
 from .search import Search
 from .team import Team
-from .vectors import load, prefetch, prefetch_span, store
+from .vectors import load, prefetch, prefetch_span, store, store_first
 
 
 class Ledger:
@@ -129,9 +129,8 @@ def _close_clusters(book: Book, scratch: Scratch, index: int) -> None:
         sums = merged(book, scratch, book.table, book.width, j)
         center = book.search.panels.exact + j * rows.pitch
         squares, weight, idle, count = sums[d + SQUARE], sums[d + PULL], sums[d + IDLE], sums[d + ONE]
-        out = book.sums + j * d
-        for f in range(d):
-            out[f] = sums[f]
+        for f in range(0, d, 8):
+            store_first(book.sums + (j * d + f), load(sums + f, 8), d - f)
         gaps = squares - saved(rows, center, sums, weight)
         tight = rows.manhattan or gaps <= CANCELLED * squares
         book.flags[j] = False

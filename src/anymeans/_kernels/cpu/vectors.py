@@ -177,8 +177,14 @@ def store_first(pointer: Any, vector: Any, count: Any) -> Any:
     """Store the first `count` lanes."""
 
     def emit(c: Any, b: Any, at: Any, v: Any, stop: Any) -> None:
-        mask, at = _first_lanes(c, b, vector.lanes, stop, count), b.bitcast(at, v.type.as_pointer())
-        llvm(b, f"masked.store.{_suffix(vector)}.p0", ir.VoidType(), v, at, _I32(1), mask)
+        at = b.bitcast(at, v.type.as_pointer())
+        # Without AVX-512, a masked store can take twenty times as long as a plain one.
+        with b.if_else(b.icmp_signed(">=", stop, stop.type(vector.lanes)), likely=True) as (whole, part):
+            with whole:
+                b.store(v, at, align=1)
+            with part:
+                mask = _first_lanes(c, b, vector.lanes, stop, count)
+                llvm(b, f"masked.store.{_suffix(vector)}.p0", ir.VoidType(), v, at, _I32(1), mask)
 
     return types.none, emit
 
