@@ -20,7 +20,7 @@ from .vectors import load, store_first
 
 _GROUP_WORDS = 64  # a group's dot products must outweigh the upkeep of its bounds
 _GROUPED_FROM = 400  # and those with all the centres, the listing of rows by group
-_WORTH_GROUPING = 50_000  # words of codes
+_WORTH_GROUPING, _GROUPED_ROWS = 50_000, 16  # words of codes, and rows for each centre
 # Neighbours pay where the columns are few enough for some centres to be near, and each has many rows.
 _NEIGHBOURLY_COLUMNS, _NEIGHBOURLY_ROWS = 32, 128
 _FEW_CENTERS = 2 * LANES  # one pass over these saves less by int8 than its rereading costs
@@ -87,7 +87,8 @@ class Tracker:
             return self.follow(centers, behind)
         # Starting centres are about to move far, so they are grouped only at their second assignment.
         stale = not search.panels.grouped or (2 * changed > codes.rows.n and not search.fresh)
-        self._scattered = stale and codes.rows.n * (codes.width + 8) > _WORTH_GROUPING
+        plenty = max(_WORTH_GROUPING / (codes.width + 8), _GROUPED_ROWS * len(centers))
+        self._scattered = stale and codes.rows.n > plenty
         return changed
 
     def is_direct(self, centers: np.ndarray) -> bool:
