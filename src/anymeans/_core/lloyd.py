@@ -76,6 +76,7 @@ def descend(
         converged = shift == 0
         if not converged:
             centers, cost_before = moved, cost
+            del tally  # or two sets of sums would be held
             tally = source.assign(centers)
             cost = tally.cost
             converged = (

@@ -40,6 +40,12 @@ def _copy(job: _Copy, _: Scratch, index: int) -> None:
         store_first(job.out + row, load(job.labels + row, STEP), min(STEP, job.n - row))
 
 
+def _room_for_bounds(size: int) -> np.ndarray:
+    # Refining frees bounds of one size for another. glibc would keep a block of under 32 MB in its heap, so
+    # large ones ask for that much. Pages that are never touched take no memory.
+    return aligned(max(size, 2**23) if size > 2**22 else size, np.float32, zeroed=False)
+
+
 class Tracker:
     """Labels for a series of k centres if `tracked`, and otherwise for one, keeping no bounds."""
 
@@ -69,7 +75,7 @@ class Tracker:
         if search.fresh:
             self._regroup(centers)
         if search.tracked and search.bounds is None:
-            search.bounds = aligned(len(search.labels) * (search.panels.groups + 1), np.float32, zeroed=False)
+            search.bounds = _room_for_bounds(len(search.labels) * (search.panels.groups + 1))
             search.moves, search.move_counts = np.empty_like(search.labels), np.zeros(codes.tiles, np.int32)
             search.fresh = True
         search.panels.pack(sweeper.team, centers)
