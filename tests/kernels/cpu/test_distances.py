@@ -33,6 +33,15 @@ def test_a_few_rows_beside_centres_keep_theirs(nearness):
     np.testing.assert_allclose(distances(X, centers), oracle.distances(X, centers, "euclidean"), rtol=1e-10)
 
 
+@pytest.mark.parametrize("d", [48, 768, 16384])
+@pytest.mark.parametrize("apart", [0.005, 0.02, 0.07])
+def test_equal_terms_do_not_pile_up_their_rounding(d, apart):
+    rng = np.random.default_rng(4)
+    centers, X = rng.uniform(0.69, 0.7, (65, 1)), rng.uniform(0.7, 0.71, (64, 1)) + apart
+    found = distances(np.tile(X, d), np.tile(centers, d))
+    np.testing.assert_allclose(found, (X - centers.T) * d**0.5, rtol=1e-10)
+
+
 def test_cosine_with_blank_rows():
     X = np.random.default_rng(2).normal(size=(203, 50))
     centers, X[::9] = X[1:41].copy(), 0

@@ -44,7 +44,7 @@ _QUAD = 4 * _ROWS
 
 
 def suits(kind: str, width: int) -> bool:
-    """Where there are 32 registers, `least_keys` keeps its ranks in them."""
+    """Whether to use this loop. With 32 registers, `least_keys` has room for its ranks, and is kept."""
     return NAME == "AVX2" and kind != "int8" and width <= _WIDEST
 
 
@@ -60,6 +60,7 @@ def _for_rows(values: Any) -> Vec:
 
 @inline
 def _turn(words: I32, rows: U16, width: int, columns: I32) -> None:
+    """Write eight rows' words by columns. This reads up to three words past a row."""
     starts = offsets(rows, ROWS, width)
     for w in range(0, width, 4):
         a, b, c, d = take_fours(words + w, starts)
@@ -68,7 +69,11 @@ def _turn(words: I32, rows: U16, width: int, columns: I32) -> None:
 
 
 def least_keys_across(kind: str, width: int) -> Entry:
-    """Where two keys tie, the place in the low bits may be a third centre's. That row is in doubt anyway."""
+    """Like `least_keys` with `second`, but it bars nothing, and writes `out` in whole sixteens.
+
+    Where two keys tie, the low bits may name a third centre: the lower quad with the lower place, which is
+    never an unused slot. The second key then equals the first, so the row is measured exactly.
+    """
     return _least_keys(kind, width if width <= 4 else 0)
 
 

@@ -29,11 +29,9 @@ from .vectors import (
 )
 
 _WIDE_FROM = 48  # columns
-_CANCELLED = 2.0**-12  # of a row's squared norm: a gap above this keeps about eleven digits
-_PATIENCE, _MISS = (
-    16,
-    4,
-)  # a task's credit for trying products, and the price of a failure
+_CANCELLED = 2.0**-21  # of a row's squared norm, for each term in a sum: a gap above this keeps ten digits
+_PATIENCE = 16  # a task's credit for trying products, to which each success adds one
+_MISS = 4  # what a failure takes from it
 
 
 class _Job(Struct):
@@ -84,7 +82,8 @@ def _by_products(job: _Job, j: int, some: F64, squares: F64, count: int, found: 
     gaps = own + tile(load(job.squares + j, STRIP), MEETING) - dots * 2
     store(found, gaps)
     # A centre that is close enough to cancel has much the same norm as the row.
-    return bool(least(select(gaps > own * _CANCELLED, splat(1, float64, GAPS_AT_ONCE), 0)) > 0)
+    trusted = gaps > own * (_CANCELLED * (job.rows.d + 16))
+    return bool(least(select(trusted, splat(1, float64, GAPS_AT_ONCE), 0)) > 0)
 
 
 @task

@@ -151,7 +151,7 @@ def _integer_coder(lanes: int) -> Any:
 
 @cache
 def _encoder(floating: bool, lanes: int) -> Entry:
-    """The loop that encodes rows of floats of `size` bytes, `lanes` columns at a time."""
+    """The loop that encodes rows of float32 or float64, `lanes` columns at a time."""
     shift, finish = _shifter(lanes), (_float_coder if floating else _integer_coder)(lanes)
 
     @renamed(f"encode_{'floats' if floating else 'integers'}_{lanes}")

@@ -28,7 +28,7 @@ class Panels(Struct):
     index_mask: int  # the low bits of a key, which hold a slot's place in its group
     blur: float  # a key's relative error
     fresh: bool
-    least_keys: int  # the addresses of the loops in `keys` that suit the codes
+    least_keys: int  # the addresses of the loops that suit the codes
     row_keys: int
     # By centre.
     exact: F64
