@@ -25,6 +25,7 @@ from .vectors import (
     multiply_add,
     odds,
     offsets,
+    prefetch,
     prefetch_span,
     repeat,
     select,
@@ -88,11 +89,14 @@ def _arithmetic(kind: str, seats: int = LANES) -> tuple[Any, Any, Any, int]:
 
 
 @cache
-def least_keys(kind: str, *, second: bool, barring: bool = False, seats: int = LANES) -> Entry:
+def least_keys(
+    kind: str, *, second: bool, barring: bool = False, seats: int = LANES, long: bool = False
+) -> Entry:
     """The loop that finds each listed row's least key in a group, with the centre's place in its low bits.
 
     `picks` must be padded to a multiple of `ROWS`. `out` gets the least keys and, `MOST_ROWS` further on if
-    `second`, the next least. Without `second`, the picks must be 0, 1, 2, ... and the places are left out.
+    `second`, the next least. Without `second`, the picks must be 0, 1, 2, ... and the places are left out;
+    `long` codes are then sent for a little at each step, so that the memory works while the processor does.
     Only the first `seats` centres of a panel are seen, which is quicker when it has no more.
     """
     step, finish, unit, span = _arithmetic(kind, seats)
@@ -100,7 +104,7 @@ def least_keys(kind: str, *, second: bool, barring: bool = False, seats: int = L
     # Differences need registers of their own, and one spilled sum would double the loop's time.
     some = ROWS // 2 if NAME == "AVX2" and not kind.startswith("int") and seats == LANES else ROWS
 
-    @renamed(f"least_keys_{kind}_{second:d}{barring:d}_{seats}")
+    @renamed(f"least_keys_{kind}_{second:d}{barring:d}{long:d}_{seats}")
     def find(
         panels: Panels,
         group: int,
@@ -119,8 +123,9 @@ def least_keys(kind: str, *, second: bool, barring: bool = False, seats: int = L
         for i in range(0, (listed + ROWS - 1) & -ROWS, some):
             for coming in range(i, min(i + some, ahead)):
                 prefetch_span(words + picks[coming + 2 * ROWS] * width, 4 * width)
-            if not second:
-                prefetch_span(words + (i * width + max(512, 2 * ROWS * width)), 4 * some * width)
+            stream = words + (i * width + max(512, 2 * ROWS * width))
+            if not (second or long):
+                prefetch_span(stream, 4 * some * width)
             at, starts = offsets(picks + i, some, 1), offsets(picks + i, some, steps)
             if second:
                 scale, norm = take(scales, at), take(norms, at)
@@ -130,6 +135,8 @@ def least_keys(kind: str, *, second: bool, barring: bool = False, seats: int = L
             for slot in range(begin, end, LANES):
                 sums, panel = tile(splat(0, int32, lanes), some), panels.words + slot * width
                 for w in range(steps):
+                    if long:
+                        prefetch(stream + w * (some * span))
                     rows = view(repeat(take(view(words, unit) + w, starts), seats), int32)
                     sums = step(sums, rows, tile(load(panel + w * stride, lanes), some))
                 keys = view(finish(panels, slot, sums, scale, norm * norm), int32)

@@ -33,6 +33,7 @@ from .vectors import (
 )
 
 _TRIALS = 16  # candidates in one pass: the bits of a mark
+_LONG_FROM = 64  # words in a code
 _FEW_COLUMNS = 48  # up to here, it is cheaper to measure a row against all candidates at once
 
 
@@ -92,7 +93,8 @@ class CpuSeeder(Struct):
         if self.panels is None or self.panels.k != count or self.panels.kind != codes.kind:
             self.panels = Panels(codes, Rows(candidates, codes.block.metric.name), 1)
             seats = LANES // 2 if count <= LANES // 2 else LANES
-            self.panels.least_keys = least_keys(codes.kind, second=False, seats=seats).address
+            find = least_keys(codes.kind, second=False, seats=seats, long=codes.width >= _LONG_FROM)
+            self.panels.least_keys = find.address
             self.panels.row_keys = row_keys(codes.kind).address
         self.panels.pack(self._team, candidates)
         if codes.rows.d <= _FEW_COLUMNS:
