@@ -315,6 +315,16 @@ def read_batch(rows: Rows, start: int, picks: U16, first: int, listed: int, out:
     return stop - first
 
 
+@inline
+def open_batch(rows: Rows, start: int, picks: U16, first: int, listed: int, out: F64, blank: U8) -> int:
+    """`read_batch` for `row_gap`, which needs no copy of plain rows."""
+    if not rows.plain:
+        return read_batch(rows, start, picks, first, listed, out, blank)
+    stop = min(first + rows.batch, listed)
+    _send_for(rows, start, picks, stop if first else 0, min(stop + rows.batch, listed))
+    return stop - first
+
+
 @routine
 def _send_for(rows: Rows, start: int, picks: U16, first: int, stop: int) -> None:
     for i in range(first, stop if rows.row_bytes else first):

@@ -10,7 +10,7 @@ from .keys import least_keys, row_keys
 from .limits import find_row_keys, floor, panel_floors
 from .panels import GROW, Panels
 from .processor import LANES
-from .rows import Rows, gap, length, read_batch
+from .rows import Rows, length, open_batch, read_batch, row_gap
 from .scratch import DOTS, GAPS, REREAD, STEP, Scratch, enlist
 from .structs import F32, F64, I64, U16, Struct, aligned
 from .sweeper import Sweeper
@@ -171,11 +171,12 @@ def _try_tile(seeder: CpuSeeder, scratch: Scratch, index: int) -> None:
     for r in range(0, count, STEP):
         store(seeder.marks + (start + r), splat(0, uint16, STEP))
     for first in range(0, listed, rows.batch):
-        batch = read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
         picks = scratch.picks + first
         if rows.d <= _FEW_COLUMNS:
+            batch = read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
             _try_together(seeder, scratch, start, picks, batch, gains)
         else:
+            batch = open_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
             _try_each(seeder, scratch, start, picks, batch, gains, code)
 
 
@@ -205,7 +206,7 @@ def _try_each(
 ) -> None:
     rows, panels, keys = seeder.codes.rows, seeder.panels, view(scratch.keys, float32)
     for i in range(batch):
-        at, todo = start + picks[i], 0
+        at, row, todo = start + picks[i], scratch.rows + i * rows.pitch, 0
         find_row_keys(panels, 0, panels.k, code, int64(picks[i]), keys)
         for slot in range(0, panels.k, LANES):
             todo |= (
@@ -215,7 +216,7 @@ def _try_each(
         todo &= (1 << panels.k) - 1
         while todo:
             j, todo = lowest_bit(todo), todo & (todo - 1)
-            saved = seeder.gaps[at] - gap(rows, scratch.rows + i * rows.pitch, panels.exact + j * rows.pitch)
+            saved = seeder.gaps[at] - row_gap(rows, at, row, panels.exact + j * rows.pitch)
             if saved > 0:
                 gains[j] += saved * (rows.weights[at] if rows.weighted else 1.0)
                 seeder.marks[at] |= 1 << j
@@ -236,10 +237,10 @@ def _add_to_tile(seeder: CpuSeeder, scratch: Scratch, index: int) -> None:
         else:
             listed = enlist(scratch, scratch.picks, listed, r, load(seeder.gaps + (start + r), STEP) > 0)
     for first in range(0, listed, rows.batch):
-        batch = read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
-        picks = scratch.picks + first
+        batch = open_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
         for i in range(batch):
-            at, new = start + picks[i], gap(rows, scratch.rows + i * rows.pitch, seeder.center)
+            at = start + scratch.picks[first + i]
+            new = row_gap(rows, at, scratch.rows + i * rows.pitch, seeder.center)
             seeder.gaps[at] = new = new if seeder.first else min(new, seeder.gaps[at])
             seeder.reach[at] = length(rows, new) * seeder.codes.gain * GROW + FLOOR if new else 0.0
     if listed:
