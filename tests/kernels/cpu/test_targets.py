@@ -39,12 +39,14 @@ def fits():
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
 @pytest.mark.parametrize(
-    ("cpu", "features", "lanes"), [("haswell", AVX2, 8), ("x86-64", "+sse2", 4)], ids=["avx2", "sse2"]
+    ("cpu", "features", "lanes"),
+    [("haswell", AVX2, 8), ("alderlake", f"{AVX2},+avxvnni", 8), ("x86-64", "+sse2", 4)],
+    ids=["avx2", "avx-vnni", "sse2"],
 )
 def test_narrower_processors_give_the_same_bits(cpu, features, lanes):
     """With four lanes there are no x86 intrinsics: this is the code that NEON runs."""
     from llvmlite.binding import get_host_cpu_features
 
-    if lanes == 8 and not get_host_cpu_features().get("avx2"):
-        pytest.skip("this processor has no AVX2")
+    if lacking := [name for name in features.split(",") if not get_host_cpu_features().get(name[1:])]:
+        pytest.skip(f"this processor lacks {lacking}")
     assert in_fresh_process(fits, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features) == [lanes, [True] * 5]

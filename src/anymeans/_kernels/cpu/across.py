@@ -1,4 +1,4 @@
-"""`keys.least_keys` turned on its side, one row a lane, for short codes where registers are scarce.
+"""`keys.least_keys` turned on its side, one row a lane, for short codes.
 
 With one centre a lane, ranking the keys takes longer than a short code's products. Here the centres are dealt
 into a grid of four *places* by many *quads*, and only the least key of each place and of each quad is ranked.
@@ -35,7 +35,8 @@ from .vectors import (
     view,
 )
 
-_WIDEST = 32  # words
+# In words. With 32 registers `least_keys` has room for its ranks, so it catches up sooner.
+_WIDEST = {"AVX2": 32, "AVX-512": 4}.get(NAME, 0)
 _ROWS = 2 * ROWS
 # In one buffer: the rows' words by columns, their scales and norms, and the least key of each place.
 _SCALES = _WIDEST * _ROWS
@@ -44,8 +45,7 @@ _QUAD = 4 * _ROWS
 
 
 def suits(kind: str, width: int) -> bool:
-    """Whether to use this loop. With 32 registers, `least_keys` has room for its ranks, and is kept."""
-    return NAME == "AVX2" and kind != "int8" and width <= _WIDEST
+    return kind != "int8" and width <= _WIDEST
 
 
 @inline
