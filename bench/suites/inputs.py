@@ -6,9 +6,8 @@ let a Fortran array be copied into bytes, so that order is also timed on fractio
 
 import numpy as np
 
-from bench.libraries import measure_fit
-from bench.measure import isolated
 from bench.report import Table
+from bench.turns import compare
 from bench.workloads import start, to_bytes
 
 # Each kind, and the one that it is set against.
@@ -18,8 +17,8 @@ BASES = dict.fromkeys(("uint8", "float16", "fortran", "weighted"), "float32") | 
 KINDS = ("float32", "fractions", *BASES)
 
 
-def fit(workload, kind):
-    X, k = workload.load()
+def variant(X, k, name):
+    kind = name.split()[1]
     X = (X * (np.pi / 4) if kind.endswith("fractions") else to_bytes(X)).astype(np.float32)
     init, options = start(X, k), {}
     if kind == "weighted":
@@ -28,14 +27,14 @@ def fit(workload, kind):
         X = np.asfortranarray(X)
     elif kind != "fractions":
         X = X.astype(kind)
-    return measure_fit("anymeans", X, k, init, **options)
+    return X, init, options
 
 
 def run(options):
     table = Table("Kinds of input")
     for workload in options.workloads():
-        for name in options.pick([f"anymeans {kind}" for kind in KINDS]):
-            table.add(workload.name, name, isolated(fit, workload, name.split()[1]))
+        for name, row in compare(options, workload, [f"anymeans {kind}" for kind in KINDS], variant).items():
+            table.add(workload.name, name, row)
     for kind, base in BASES.items():
         table.target(
             f"{kind} time / {base}", table.ratios(f"anymeans {kind}", f"anymeans {base}"), at_most=1.3

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from bench.libraries import ITERATIONS, measure_fit, same_work
+from bench.libraries import ITERATIONS, same_work
 from bench.measure import cost, isolated, timed
 from bench.report import Table
+from bench.turns import compare
 from bench.workloads import WORKLOADS, start
 
 MINUTES_IN_SCIPY = ("descriptors", "embeddings", "images-many")
@@ -37,21 +38,20 @@ def manhattan(workload, library):
     return row | {"cost": cost(X, centers, labels, "manhattan"), "iterations": iterations}
 
 
-def on_unit_rows(workload):
-    """The problem that cosine solves, which is often harder than the Euclidean one on the rows as given."""
-    X, k = workload.load()
-    lengths = np.linalg.norm(X, axis=1, keepdims=True)
-    X = (X / np.where(lengths, lengths, 1))[lengths[:, 0] > 0]
-    return measure_fit("anymeans", X, k, start(X, k))
+def variant(X, k, name):
+    if name == UNIT:  # The problem that cosine solves, which is often harder than the one on the given rows.
+        lengths = np.linalg.norm(X, axis=1, keepdims=True)
+        X = (X / np.where(lengths, lengths, 1))[lengths[:, 0] > 0]
+    return X, start(X, k), {"metric": name.split()[1]}
 
 
 def run(options):
     table = Table("Cosine")
     for workload in options.workloads():
-        for name in options.pick(["anymeans euclidean", "anymeans cosine"]):
-            table.add(workload.name, name, isolated(same_work, workload, "anymeans", metric=name.split()[1]))
-        for name in options.pick([UNIT]):
-            table.add(workload.name, name, isolated(on_unit_rows, workload))
+        for name, row in compare(
+            options, workload, ["anymeans euclidean", "anymeans cosine", UNIT], variant
+        ).items():
+            table.add(workload.name, name, row)
     for name in ("anymeans euclidean", UNIT):
         table.target(f"cosine time / {name[9:]}", table.ratios("anymeans cosine", name), at_most=1.3)
     yield table

@@ -9,9 +9,10 @@ from unittest.mock import patch
 
 import numpy as np
 
-from bench.libraries import ITERATIONS, same_work
+from bench.libraries import ITERATIONS
 from bench.measure import isolated
 from bench.report import Table
+from bench.turns import compare
 from bench.workloads import WORKLOADS, start
 
 THREADS = {"anymeans n_threads=2": 2, "anymeans n_threads=1": 1}
@@ -37,19 +38,20 @@ def serial_share(workload):
     return serial / (serial + 2 * sum(shared))
 
 
-def fit(workload, threads):
-    row = same_work(workload, "anymeans", runs=10, n_threads=threads)
-    if threads == 2:
-        serial = min(serial_share(workload) for _ in range(3))
-        row |= {"serial %": 100 * serial, "on 64 cores": 1 / (serial + (1 - serial) / 64)}
-    return row
+def scaling(workload):
+    serial = min(serial_share(workload) for _ in range(4))
+    return {"serial %": 100 * serial, "on 64 cores": 1 / (serial + (1 - serial) / 64)}
+
+
+def variant(X, k, name):
+    return X, start(X, k), {"n_threads": THREADS[name]}
 
 
 def run(options):
     table = Table("Threads")
     for workload in options.workloads([name for name in WORKLOADS if name != "points"]):
-        for name in options.pick(THREADS):
-            table.add(workload.name, name, isolated(fit, workload, THREADS[name]))
+        for name, row in compare(options, workload, THREADS, variant).items():
+            table.add(workload.name, name, row | isolated(scaling, workload) if THREADS[name] == 2 else row)
     two, one = THREADS
     table.target("speed-up on two threads", table.ratios(one, two), at_least=1.8)
     table.target("estimated speed-up on 64 cores", table.column(two, "on 64 cores"), at_least=32)
