@@ -105,3 +105,13 @@ def test_the_codes_show_which_rows_are_blank(blank):
         kernel.assign(X[10:19])
         found = vars(kernel.block)["blank"]
     assert (found is None) if not blank else (len(found), np.flatnonzero(found).tolist()) == (N, blank)
+
+
+@pytest.mark.parametrize("d", [1, 2, 7, 8])
+def test_narrow_unit_rows_are_the_portable_kernels_beside_blank_and_extreme_ones(d):
+    X = np.random.default_rng(d).normal(size=(1003, d))
+    X[5::61], X[7::83], X[9::97] = 0, X[7::83] * 1e-140, X[9::97] * 1e140
+    options = {"metric": "cosine", "init": X[10:12] * [[1], [-1]], "max_iter": 3}
+    tuned, portable = (kmeans(X, 2, kernel=kernel, **options) for kernel in ("tuned", "portable"))
+    np.testing.assert_array_equal(tuned.centers, portable.centers)
+    assert tuned.history == portable.history

@@ -16,6 +16,7 @@ from .structs import F64, I32, U8, U16, Struct
 from .vectors import (
     Vec,
     absolute,
+    bits,
     convert,
     lane,
     load,
@@ -28,6 +29,7 @@ from .vectors import (
     prefetch_span,
     select,
     splat,
+    sqrt,
     store,
     swap_bytes,
     total,
@@ -287,6 +289,21 @@ def normalise(rows: Rows, row: F64) -> float:
     return -1.0 if extreme else norm
 
 
+@inline
+def _normalise_eight(rows: Rows, first: F64) -> bool:
+    """`normalise` for rows of under eight columns, one a lane. It declines if any norm is out of range."""
+    squares, norms = splat(0, float64, 8), local(float64, 8)
+    for f in range(rows.d):
+        column = load_apart(first + f, 8, 8 * rows.pitch)
+        squares += column * column
+    if bits((squares <= _UNIT_LIMIT) & (squares >= 1 / _UNIT_LIMIT)) != 0xFF:
+        return False
+    store(norms, sqrt(squares))
+    for i in range(8):
+        store(first + i * rows.pitch, load(first + i * rows.pitch, 8) / norms[i])
+    return True
+
+
 @routine
 def read_rows(rows: Rows, start: int, picks: U16, count: int, out: F64, blank: U8) -> None:
     """Rows `start + picks[i]` as the metric sees them. A buffer's padding stays zero."""
@@ -301,8 +318,11 @@ def read_rows(rows: Rows, start: int, picks: U16, count: int, out: F64, blank: U
             blank[i] = norm == 0
         return
     call_address(rows.reader, (rows, row_at(rows, start), picks, count, out, 0.0))
-    if rows.unit:
-        for i in range(count):
+    for first in range(0, count if rows.unit else 0, 8):
+        if rows.d < 8 and first + 8 <= count and _normalise_eight(rows, out + first * rows.pitch):
+            store(blank + first, splat(0, uint8, 8))
+            continue
+        for i in range(first, min(first + 8, count)):
             blank[i] = normalise(rows, out + i * rows.pitch) == 0
 
 
