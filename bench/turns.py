@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 from bench.libraries import ADAPTERS
-from bench.measure import isolated
+from bench.measure import cost, isolated
 
 ROUNDS, SECONDS = 7, 3.0  # at least
 
@@ -28,10 +28,18 @@ def in_turn(calls, seconds):
 
 def _same_work(variant, workload, names, seconds):
     X, k = workload.load()
-    variants = (variant(X, k, name) for name in names)
-    calls = [ADAPTERS["anymeans"](rows, k, init, 0, kernel="tuned", **more) for rows, init, more in variants]
-    iterations = [call().iterations for call in calls]
-    return {"seconds": in_turn(calls, seconds), "iterations": iterations}
+    calls, rows = [], []
+    for name in names:
+        data, init, more = variant(X, k, name)
+        calls.append(ADAPTERS["anymeans"](data, k, init, 0, kernel="tuned", **more))
+        fit = calls[-1]()
+        found = cost(
+            data, fit.centers, fit.labels, more.get("metric", "euclidean"), more.get("sample_weight")
+        )
+        rows.append({"cost": found, "iterations": fit.iterations})
+    return {
+        "rows": [{"seconds": took} | row for took, row in zip(in_turn(calls, seconds), rows, strict=True)]
+    }
 
 
 def compare(options, workload, names, variant):
@@ -40,7 +48,6 @@ def compare(options, workload, names, variant):
     if not names:
         return {}
     found = isolated(_same_work, variant, workload, names, 0 if options.quick else SECONDS)
-    if "seconds" not in found:
+    if "rows" not in found:
         return dict.fromkeys(names, found)
-    rows = zip(names, found["seconds"], found["iterations"], strict=True)
-    return {name: {"seconds": seconds, "iterations": iterations} for name, seconds, iterations in rows}
+    return {name: row | {"blas": found["blas"]} for name, row in zip(names, found["rows"], strict=True)}
