@@ -329,17 +329,22 @@ def read_rows(rows: Rows, start: int, picks: U16, count: int, out: F64, blank: U
 @inline
 def read_batch(rows: Rows, start: int, picks: U16, first: int, listed: int, out: F64, blank: U8) -> int:
     """Read the batch at `first` of `listed` picks, and send for the next. Returns its size."""
-    stop = min(first + rows.batch, listed)
-    _send_for(rows, start, picks, stop if first else 0, min(stop + rows.batch, listed))
-    read_rows(rows, start, picks + first, stop - first, out, blank)
-    return stop - first
+    size = _look_ahead(rows, start, picks, first, listed)
+    read_rows(rows, start, picks + first, size, out, blank)
+    return size
 
 
 @inline
 def open_batch(rows: Rows, start: int, picks: U16, first: int, listed: int, out: F64, blank: U8) -> int:
     """`read_batch` for `row_gap`, which needs no copy of plain rows."""
-    if not rows.plain:
-        return read_batch(rows, start, picks, first, listed, out, blank)
+    if rows.plain:
+        return _look_ahead(rows, start, picks, first, listed)
+    return read_batch(rows, start, picks, first, listed, out, blank)
+
+
+@inline
+def _look_ahead(rows: Rows, start: int, picks: U16, first: int, listed: int) -> int:
+    """Send for the batch after the one at `first`, and return this one's size."""
     stop = min(first + rows.batch, listed)
     _send_for(rows, start, picks, stop if first else 0, min(stop + rows.batch, listed))
     return stop - first
