@@ -219,8 +219,8 @@ def _divided(rows: Rows, values: Vec, norm: float) -> Vec:
 
 
 @cache
-def _reader(dtype: np.dtype) -> Entry:
-    """The loop that widens picked rows into a buffer, dividing contiguous ones by any `norm` but zero."""
+def decoder(dtype: np.dtype) -> tuple[str, Any, Any]:
+    """A name for this type, the unsigned one to load it as, and the function that widens what was loaded."""
     size, name = dtype.itemsize, dtype.name + "_swapped" * (not dtype.isnative)
     widen = _from_bfloat if dtype == BFLOAT16 else _from_half if dtype.name == "float16" else _from_plain
     stored = from_dtype(np.dtype(f"u{size}"))
@@ -228,7 +228,13 @@ def _reader(dtype: np.dtype) -> Entry:
     order = inline(
         renamed(f"order_{name}")((lambda raw: raw) if dtype.isnative else (lambda raw: swap_bytes(raw)))
     )
-    decode = inline(renamed(f"decode_{name}")(lambda raw: widen(view(order(raw), kind))))
+    return name, stored, inline(renamed(f"decode_{name}")(lambda raw: widen(view(order(raw), kind))))
+
+
+@cache
+def _reader(dtype: np.dtype) -> Entry:
+    """The loop that widens picked rows into a buffer, dividing contiguous ones by any `norm` but zero."""
+    size, (name, stored, decode) = dtype.itemsize, decoder(dtype)
 
     @renamed(f"read_{name}")
     def read(rows: Rows, first: U8, picks: U16, count: int, out: F64, norm: float) -> None:

@@ -211,7 +211,7 @@ def take(pointer: Any, indices: Any) -> Any:
 
 @primitive
 def take_fours(pointer: Any, indices: Any) -> Any:
-    """`take` from `pointer` and the three places after it, for eight indices of 32-bit values."""
+    """`take` from `pointer` and the three places after it, for eight indices."""
     kind = types.UniTuple(Vector(pointer.dtype, 8), 4)
 
     def emit(c: Any, b: Any, at: Any, where: Any) -> Any:
@@ -435,9 +435,15 @@ def totals(vector: Any, parts: Any) -> Any:
 
 @primitive
 def local(dtype: Any, count: Any) -> Any:
-    """A pointer to `count` values on the stack."""
+    """A pointer to `count` values on the stack, which start on a cache line."""
     kind, size = dtype.dtype, count.literal_value
-    return types.CPointer(kind), lambda c, b, *_: cgutils.alloca_once(b, c.get_value_type(kind), size)
+
+    def emit(c: Any, b: Any, *_: Any) -> Any:
+        room = cgutils.alloca_once(b, c.get_value_type(kind), size)
+        room.align = 64
+        return room
+
+    return types.CPointer(kind), emit
 
 
 @primitive
