@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core.registry import cpu_target
 
-from .vectors import Vector, llvm, primitive, shuffle
+from .vectors import Vector, joined, llvm, primitive, shuffle
 
 # Numba's target, not the host's, so that NUMBA_CPU_NAME and NUMBA_CPU_FEATURES are obeyed.
 _FEATURES = {
@@ -42,10 +42,7 @@ def _by_register(step: Any) -> Any:
                 step(b, *(shuffle(b, value, range(start, start + LANES)) for value in values))
                 for start in range(0, total.lanes, LANES)
             ]
-            while len(parts) > 1:
-                pairs = zip(parts[::2], parts[1::2], strict=True)
-                parts = [shuffle(b, low, range(2 * low.type.count), high) for low, high in pairs]
-            return parts[0]
+            return joined(b, parts)
 
         return total, emit
 

@@ -26,14 +26,12 @@ from .vectors import (
     at_address,
     bits,
     convert,
-    evens,
     iota,
     load,
     local,
     lowest_bit,
     maximum,
     minimum,
-    odds,
     offsets,
     prefetch,
     prefetch_span,
@@ -43,6 +41,7 @@ from .vectors import (
     splat,
     store,
     take,
+    take_fours,
     view,
 )
 
@@ -142,37 +141,45 @@ def _loosen(search: Search, scratch: Scratch, count: int, labels: I32, upper: F3
     panels, size, active = search.panels, search.codes.tile, 0
     lowest, drifts = scratch.floats, scratch.floats + (size + STEP)
     far, every = drifts + (size + STEP), drifts + 2 * (size + STEP)
-    following = upper + (panels.groups + 1) * size
-    for r in range(0, (count + STEP - 1) & -STEP, ROWS):
+    following, alone, drift = upper + (panels.groups + 1) * size, panels.groups == 1, panels.group_drift[0]
+    for r in range(0, count, STEP):
         prefetch(labels + (size + r))
-        prefetch(following + 2 * r)
-        if not search.neighbourly:
-            store(
-                upper + r, (load(upper + r, ROWS) + take(panels.drift, offsets(labels + r, ROWS, 1))) * GROW
-            )
-            continue
-        records, at = view(search.neighbours.records, int64), offsets(labels + r, ROWS, 2)
-        moves, limits = view(take(records, at), float32), view(take(records + 1, at), float32)
-        bound = (load(upper + r, ROWS) + evens(moves)) * GROW
+        prefetch(following + r), prefetch(following + (size + r))
+        if search.neighbourly:
+            own, near, edge, nearest = take_fours(search.neighbours.records, offsets(labels + r, STEP, 4))
+        else:
+            own = near = edge = nearest = take(panels.drift, offsets(labels + r, STEP, 1))
+        bound = (load(upper + r, STEP) + own) * GROW
         store(upper + r, bound)
-        store(drifts + r, odds(moves))
-        store(far + r, evens(limits) - bound)
-        store(every + r, odds(limits) - bound)
+        if alone:
+            lower = _lowered(search, upper + (size + r), drift, near, edge - bound, nearest - bound)
+            active = enlist(scratch, scratch.active, active, r, lower <= bound)
+        elif search.neighbourly:
+            store(drifts + r, near), store(far + r, edge - bound), store(every + r, nearest - bound)
+    if alone:
+        return active
     for group in range(panels.groups):
-        lower, drift = upper + (group + 1) * size, panels.group_drift[group]
+        lowers, drift = upper + (group + 1) * size, panels.group_drift[group]
         for r in range(0, count, STEP):
-            bound = load(lower + r, STEP)
-            if drift:
-                loosened = bound - drift
-                if search.neighbourly:
-                    nearby = minimum(bound - load(drifts + r, STEP), load(far + r, STEP))
-                    loosened = maximum(maximum(nearby, load(every + r, STEP)), loosened)
-                bound = loosened * SHRINK
-                store(lower + r, bound)
-            store(lowest + r, minimum(load(lowest + r, STEP), bound) if group else bound)
+            limits = load(drifts + r, STEP), load(far + r, STEP), load(every + r, STEP)
+            lower = _lowered(search, lowers + r, drift, limits[0], limits[1], limits[2])
+            store(lowest + r, minimum(load(lowest + r, STEP), lower) if group else lower)
     for r in range(0, count, STEP):
         active = enlist(scratch, scratch.active, active, r, load(lowest + r, STEP) <= load(upper + r, STEP))
     return active
+
+
+@inline
+def _lowered(search: Search, lowers: F32, drift: float, near: Vec, far: Vec, every: Vec) -> Vec:
+    """Loosen a step of one group's bounds. The last three arguments count only with neighbours."""
+    bound = load(lowers, STEP)
+    if drift:
+        loosened = bound - drift
+        if search.neighbourly:
+            loosened = maximum(maximum(minimum(bound - near, far), every), loosened)
+        bound = loosened * SHRINK
+        store(lowers, bound)
+    return bound
 
 
 @inline

@@ -65,6 +65,13 @@ def shuffle(builder: Any, a: Any, order: Iterable[int], b: Any = None) -> Any:
     )
 
 
+def joined(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [shuffle(builder, low, range(2 * low.type.count), high) for low, high in pairs]
+    return parts[0]
+
+
 def llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
     kind = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), args)
@@ -211,15 +218,18 @@ def take(pointer: Any, indices: Any) -> Any:
 
 @primitive
 def take_fours(pointer: Any, indices: Any) -> Any:
-    """`take` from `pointer` and the three places after it, for eight indices."""
-    kind = types.UniTuple(Vector(pointer.dtype, 8), 4)
+    """`take` from `pointer` and the three places after it, for eight or sixteen indices."""
+    lanes = len(indices)
+    kind = types.UniTuple(Vector(pointer.dtype, lanes), 4)
 
     def emit(c: Any, b: Any, at: Any, where: Any) -> Any:
         four = c.get_value_type(Vector(pointer.dtype, 4)).as_pointer()
-        runs = [b.load(b.bitcast(b.gep(at, [b.extract_value(where, i)]), four), align=1) for i in range(8)]
-        parts = [shuffle(b, runs[i], range(8), runs[i + 4]) for i in range(4)]
-        for _ in range(2):  # a transposition within each half of a register, where shuffles are cheap
-            orders = [[i + j for j in (0, 8, 1, 9, 4, 12, 5, 13)] for i in (0, 2)]
+        places = (b.gep(at, [b.extract_value(where, i)]) for i in range(lanes))
+        runs = [b.load(b.bitcast(place, four), align=1) for place in places]
+        parts = [joined(b, runs[i::4]) for i in range(4)]
+        low = [i + j for i in range(0, lanes, 4) for j in (0, lanes, 1, lanes + 1)]
+        orders = low, [i + 2 for i in low]
+        for _ in range(2):  # a transposition within each four lanes, where shuffles are cheap
             parts = [shuffle(b, parts[i], order, parts[i + 2]) for i in (0, 1) for order in orders]
         return c.make_tuple(b, kind, parts)
 
