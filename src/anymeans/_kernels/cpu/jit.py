@@ -14,10 +14,12 @@ from llvmlite import ir
 from numba import njit, types
 from numba.core import lowering
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
-from numba.core.registry import cpu_target
-from numba.core.typed_passes import NativeLowering
+from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.typed_passes import NativeLowering, NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import intrinsic
 
 from ..patience import source_digest
@@ -39,30 +41,65 @@ class _AsWritten(lowering.Lower):
             self.function.attributes.alignstack = 64  # or a spilled vector may straddle two pages
 
 
+class _Part(JITCodeLibrary):
+    """A routine's code. Only entries run, so only they are optimised and assembled, each with its parts."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(NativeLowering):
     _name = "anymeans_lowering"
     lowering_class = _AsWritten
 
+    def run_pass(self, state: Any) -> bool:
+        if not state.flags.no_compile:
+            return bool(super().run_pass(state))
+        state.library = _Part(state.targetctx.codegen(), state.func_id.func_qualname)
+        super().run_pass(state)
+        # Callers look a routine up by its executable, for which any built-in of its own will do.
+        key = object().__sizeof__
+        state.cr = state.cr._replace(cfunc=key)
+        state.targetctx.insert_user_function(key, state.cr.fndesc, [state.library])
+        return True
+
 
 class _Compiler(Compiler):
     def define_pipelines(self) -> Any:
         (pipeline,) = super().define_pipelines()
+        self.state.flags.no_compile = self.state.flags.no_cpython_wrapper
+        idle = InlineClosureLikes, NopythonRewrites  # there are no closures or array expressions here
         pipeline.passes = [
-            (_Lowering if step is NativeLowering else step, text) for step, text in pipeline.passes
+            (_Lowering if step is NativeLowering else step, text)
+            for step, text in pipeline.passes
+            if step not in idle
         ]
         pipeline.finalize()
         return [pipeline]
 
 
+class _Routine(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Numba would compile a copy for each constant argument."""
+        return super().get_call_template([types.unliteral(kind) for kind in args], kws)
+
+
+def _inner(function: Any, **options: bool) -> Any:
+    return _Routine(function, targetoptions={"nopython": True, **_INNER, **options}, pipeline_class=_Compiler)
+
+
 def routine[F: Callable[..., Any]](function: F) -> F:
     """A function for compiled code to call."""
-    return cast(F, njit(**_INNER, pipeline_class=_Compiler, forceinline=False)(function))
+    return cast(F, _inner(function, forceinline=False))
 
 
 def inline[F: Callable[..., Any]](function: F) -> F:
     """A routine that is always inlined, as any that passes vectors should be."""
-    return cast(F, njit(**_INNER, pipeline_class=_Compiler, forceinline=True)(function))
+    return cast(F, _inner(function, forceinline=True))
 
 
 def renamed[F: Callable[..., Any]](name: str) -> Callable[[F], F]:
