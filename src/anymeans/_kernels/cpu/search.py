@@ -71,6 +71,7 @@ class Search(Struct):
     stakes: Stakes
     barring: bool
     barred: I32  # for each row, a centre that it may not choose
+    column_reader: int  # for `direct`
     sequel: int  # the address of a task to run on each tile while its rows are still cached, or zero
     sequel_job: int
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from . import across, direct
+from .columns import column_reader
 from .grouping import shared_order
 from .jit import task
 from .keys import least_keys, row_keys
@@ -107,6 +108,7 @@ class Tracker:
         sweeper, codes, (k, d) = self._sweeper, self._sweeper.codes, centers.shape
         self.search.panels = Panels(codes, Rows(centers, codes.block.metric.name), 1)
         self.search.panels.pack(sweeper.team, centers)
+        self.search.column_reader = column_reader(codes.rows.array.dtype).address
         ready, cycles = codes.ready, codes.rows.n * k * (d + 1) / 8
         sweeper.run(direct.label_tiles, self.search, codes.share_out(k), cycles)
         codes.ready = ready  # this pass made none
