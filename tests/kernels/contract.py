@@ -238,7 +238,8 @@ class Subject:
             table, handed = oracle.costs(self.X, candidates, self.metric), self.put(candidates)
             if turn:
                 gains = self.pull @ np.maximum(costs[:, None] - table, 0)
-                assert_within(seeder.gains(handed), gains, margin, "gains")
+                found, beaten = seeder.gains(handed), gains < gains.max() * (1 - 1e-7)
+                assert_within(found, np.where(beaten, np.minimum(found, gains), gains), margin, "gains")
             index = int(rng.integers(len(rows)))
             if turn == 2:  # not the candidates that `gains` saw
                 handed, table = self.put(candidates[::-1]), table[:, ::-1]

@@ -83,7 +83,10 @@ class Seeder(Protocol):
         """For each fraction in [0, 1) of the total, the first row whose running mass exceeds it."""
 
     def gains(self, candidates: Array) -> np.ndarray:
-        """By how much each candidate would lower the mass."""
+        """By how much each candidate would lower the mass.
+
+        Over all of X, one that is sure to fall short of the best by a millionth may be given less.
+        """
 
     def add(self, candidates: Array, index: int) -> None:
         """Add one of `candidates`. It is cheapest when they are the ones that `gains` just saw."""

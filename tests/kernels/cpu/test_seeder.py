@@ -38,7 +38,7 @@ def check_rounds(X, metric="euclidean", weights=None, rounds=4):
     layout=st.sampled_from(LAYOUTS),
     weights=st.sampled_from([None, *cases.WEIGHTS]),
     n=st.sampled_from([7, 66, 67, 1024, 2563]),
-    d=st.sampled_from([1, 2, 3, 4, 5, 9, 31, 48]),
+    d=st.sampled_from([1, 2, 3, 4, 5, 9, 31, 48, 49, 130]),
     change=st.sampled_from([1, 2, 3, 4, 9]),
     seed=st.integers(0, 1000),
 )
@@ -82,7 +82,32 @@ def test_the_first_centre_finds_bad_values_wherever_they_are(row, value, word, w
         kernel.seeder().add(X[2:3], 0)
 
 
-@pytest.mark.parametrize(("d", "k"), [(2, 60), (24, 60)])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_rows_too_remote_to_encode_promise_no_gain(metric):
+    X = np.random.default_rng(0).normal(size=(500, 70))
+    X[1:7] = 0
+    X[1:7, 0] = [3e60, 2.9e60, 2.9e60, 2.9e60, -4e60, -1e60]
+    with closing(CpuKernel(Block(X, METRICS[metric]))) as kernel:
+        seeder = kernel.seeder()
+        seeder.add(X, 0)
+        gains = seeder.gains(X[[1, 5, 6, 9]])
+    costs = oracle.costs(X, X[[0, 1, 5, 6, 9]], metric)
+    expected = np.maximum(costs[:, :1] - costs[:, 1:], 0).sum(axis=0)
+    assert gains.max() == pytest.approx(expected.max()) and np.all(gains <= expected * (1 + 1e-9))
+
+
+@pytest.mark.parametrize("count", [5, 16, 21])
+def test_a_part_of_the_rows_gives_every_gain_in_full(count):
+    X = cases.blobs(np.random.default_rng(0), 3000, 70)
+    costs = oracle.costs(X, X[: count + 1])
+    with closing(CpuKernel(Block(X, METRICS["euclidean"], fraction=0.5))) as kernel:
+        seeder = kernel.seeder()
+        seeder.add(X, 0)
+        gains = seeder.gains(X[1 : count + 1])
+    np.testing.assert_allclose(gains, np.maximum(costs[:, :1] - costs[:, 1:], 0).sum(axis=0), rtol=1e-11)
+
+
+@pytest.mark.parametrize(("d", "k"), [(2, 60), (24, 60), (70, 60)])
 def test_threads_and_kernels_pick_the_same_rows(d, k):
     X = cases.blobs(np.random.default_rng(0), 30_011, d)
     options = {"random_state": 0, "max_iter": 1, "refine": False}

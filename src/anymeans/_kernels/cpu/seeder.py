@@ -18,7 +18,7 @@ class CpuSeeder:
         self._sweeper, self._block, self._added = sweeper, sweeper.codes.block, 0
         gaps = aligned(self._block.n + MOST_ROWS, np.float64)
         measured = not self._block.metric.unit and self._block.d <= WIDEST
-        self._method = Measurer(sweeper, gaps) if measured else Sifter(sweeper, gaps, first=True)
+        self._method = Measurer(sweeper, gaps) if measured else Sifter(sweeper, gaps, 0)
         self._tried: np.ndarray | None = None
 
     def mass(self) -> float:
@@ -35,7 +35,7 @@ class CpuSeeder:
             return gains
         if isinstance(self._method, Measurer) and self._filter_pays(len(candidates)):
             self._method.catch_up()
-            self._method = Sifter(self._sweeper, self._method.lots.gaps, first=False)
+            self._method = Sifter(self._sweeper, self._method.lots.gaps, self._added)
         self._tried = candidates
         return self._method.gains(candidates) * self._block.metric.cost_factor
 

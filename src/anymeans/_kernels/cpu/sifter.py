@@ -3,11 +3,11 @@
 import numpy as np
 from numba import float32, float64, int64, uint16
 
-from .codes import BLANK, FLOOR, Code, Codes
+from .codes import BLANK, FAR, FLOOR, Code, Codes
 from .encoding import open_tile
 from .jit import call_address, inline, routine, task
 from .keys import least_keys, row_keys
-from .limits import find_row_keys, floor, panel_floors
+from .limits import ceiling, find_row_keys, floor, panel_floors
 from .lots import TRIALS, Lots, weigh
 from .panels import GROW, Panels
 from .processor import LANES
@@ -16,8 +16,10 @@ from .scratch import DOTS, GAPS, REREAD, STEP, Scratch, enlist
 from .structs import F32, F64, U16, Struct, aligned
 from .sweeper import Sweeper
 from .vectors import (
+    Vec,
     absolute,
     bits,
+    convert,
     iota,
     load,
     lowest_bit,
@@ -31,6 +33,7 @@ from .vectors import (
     view,
 )
 
+_CLOSE = 1e-6  # of a gain: far more than its rounding, or what counts as a tie
 _LONG_FROM = 64  # words in a code
 _FEW_COLUMNS = 48  # up to here, it is cheaper to measure a row against all candidates at once
 
@@ -42,24 +45,29 @@ class Sifter(Struct):
     columns: F64  # the candidates, (d, TRIALS)
     center: F64  # the one being added
     chosen: int  # its bit in the marks, or zero to try every row
+    contenders: int  # the bits of the candidates that were measured exactly
     first: bool
+    unit: float  # of the codes
     # By row.
     gaps: F64
     reach: F32  # at least the root of the gap, in the codes' units
     marks: U16  # the candidates that may be nearer
-    tile_gains: F64
+    found: F64  # the gap to one of the contenders that are nearer
+    tile_gains: F64  # by tile: each candidate's, or the least and then the most that it could be
 
-    def __init__(self, sweeper: Sweeper, gaps: np.ndarray, *, first: bool) -> None:
-        """Unless `first`, `gaps` are those to the centres so far."""
+    def __init__(self, sweeper: Sweeper, gaps: np.ndarray, added: int) -> None:
+        """`gaps` are to the centres `added` so far, if there are any."""
         codes = sweeper.codes
         rows, padded = codes.rows, codes.tiles * codes.tile
-        super().__init__(codes=codes, lots=Lots(rows, codes.tile, gaps), gaps=gaps, first=first, panels=None)
+        super().__init__(codes=codes, gaps=gaps, first=not added, panels=None, unit=1 / codes.gain)
+        self.lots = Lots(rows, codes.tile, gaps)
         self._sweeper, self._team = sweeper, sweeper.team
         self.reach, self.marks = aligned(padded, np.float32), aligned(padded, np.uint16)
-        self.tile_gains = np.zeros((codes.tiles, TRIALS))
+        self.tile_gains = np.zeros((codes.tiles, 2, TRIALS))
+        self.found = np.empty(padded if rows.d > _FEW_COLUMNS else 0)
         self.columns = aligned(_FEW_COLUMNS * TRIALS, np.float64).reshape(-1, TRIALS)
         self.center = aligned(rows.pitch, np.float64)
-        self._added = 0
+        self._added = added
         sweeper.stay()
         sweeper.run(_start_tile, self, codes.tiles, 10 * rows.n)
 
@@ -76,7 +84,17 @@ class Sifter(Struct):
         if codes.rows.d <= _FEW_COLUMNS:
             self.columns[: codes.rows.d, :count] = self.panels.exact.reshape(count, -1)[:, : codes.rows.d].T
         self._sweeper.run(_try_tiles, self, codes.share_out(count), 2 * self._sweeper.dense_cycles(count))
-        return np.einsum("ij->j", self.tile_gains)[:count]
+        least, most = np.einsum("ijk->jk", self.tile_gains)[:, :count]
+        return least if codes.rows.d <= _FEW_COLUMNS else self._narrow_down(least, most)
+
+    def _narrow_down(self, least: np.ndarray, most: np.ndarray) -> np.ndarray:
+        """Read rows again only for the candidates that may be the best. A part of X cannot tell which."""
+        codes = self.codes
+        open_ = most >= least.max() * (1 - _CLOSE) * (codes.block.fraction == 1)
+        self.contenders = sum(1 << j for j in np.flatnonzero(open_).tolist())
+        cycles = codes.rows.n * (0.5 + 3 / self._added * (codes.rows.d + 20))
+        self._sweeper.run(_try_contenders, self, codes.tiles, cycles)
+        return np.where(open_, np.einsum("ij->j", self.tile_gains[:, 0, : len(least)]), least)
 
     def add(self, candidates: np.ndarray, index: int, tried: bool) -> None:
         rows, self._added = self.codes.rows, self._added + 1
@@ -135,22 +153,20 @@ def _try_tiles(job: Sifter, scratch: Scratch, run: int) -> None:
 
 @inline
 def _try_tile(job: Sifter, scratch: Scratch, index: int) -> None:
-    rows, gains = job.codes.rows, job.tile_gains + index * TRIALS
+    rows, gains = job.codes.rows, job.tile_gains + index * 2 * TRIALS
     start, count, code = open_tile(job.codes, scratch, index)
     listed = _within_reach(job, scratch, start, count, code)
     for i in range(listed):
         prefetch(job.gaps + (start + scratch.picks[i]))
-    store(gains, splat(0, float64, TRIALS))
+    store(gains, splat(0, float64, TRIALS)), store(gains + TRIALS, splat(0, float64, TRIALS))
     for r in range(0, count, STEP):
         store(job.marks + (start + r), splat(0, uint16, STEP))
+    if rows.d > _FEW_COLUMNS:
+        _bound_gains(job, scratch, start, listed, gains, code)
+        return
     for first in range(0, listed, rows.batch):
-        picks = scratch.picks + first
-        if rows.d <= _FEW_COLUMNS:
-            batch = read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
-            _try_together(job, scratch, start, picks, batch, gains)
-        else:
-            batch = open_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
-            _try_each(job, scratch, start, picks, batch, gains, code)
+        batch = read_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
+        _try_together(job, scratch, start, scratch.picks + first, batch, gains)
 
 
 @routine
@@ -168,50 +184,85 @@ def _try_together(job: Sifter, scratch: Scratch, start: int, picks: U16, batch: 
             job.marks[at] |= bits(gaps <= job.gaps[at] * (1 + 1e-12)) << j
         store(gains + j, gain)
     for i in range(batch):
-        scratch.counts[REREAD] += job.marks[start + picks[i]] == 0  # as in `_try_each`
+        scratch.counts[REREAD] += job.marks[start + picks[i]] == 0  # as in `_try_contenders`
 
 
 @routine
-def _try_each(
-    job: Sifter, scratch: Scratch, start: int, picks: U16, batch: int, gains: F64, code: Code
-) -> None:
+def _bound_gains(job: Sifter, scratch: Scratch, start: int, listed: int, gains: F64, code: Code) -> None:
+    """Mark the candidates that may win each listed row, and add up the least and the most they could gain."""
     rows, panels, keys = job.codes.rows, job.panels, view(scratch.keys, float32)
-    for i in range(batch):
-        at, row, todo = start + picks[i], scratch.rows + i * rows.pitch, 0
-        find_row_keys(panels, 0, panels.k, code, int64(picks[i]), keys)
+    for i in range(listed):
+        r = int64(scratch.picks[i])
+        at, norm, error = start + r, splat(code.norm[r], float32, LANES), splat(code.error[r], float32, LANES)
+        weight = rows.weights[at] if rows.weighted else 1.0
+        find_row_keys(panels, 0, panels.k, code, r, keys)
         for slot in range(0, panels.k, LANES):
-            todo |= (
-                bits(panel_floors(panels, slot, keys + slot, code, int64(picks[i])) <= job.reach[at]) << slot
-            )
-        todo &= (1 << panels.k) - 1
-        while todo:
-            j, todo = lowest_bit(todo), todo & (todo - 1)
-            saved = job.gaps[at] - row_gap(rows, at, row, panels.exact + j * rows.pitch)
-            if saved > 0:
-                gains[j] += saved * (rows.weights[at] if rows.weighted else 1.0)
-                job.marks[at] |= 1 << j
-        if not job.marks[at]:  # a finer filter would have spared this row
-            scratch.counts[REREAD] += 1
-            scratch.counts[GAPS] += 1
+            low, errors = panel_floors(panels, slot, keys + slot, code, r), load(panels.error + slot, LANES)
+            high = ceiling(panels, load(keys + slot, LANES), norm, error, errors, panels.group_ratio[0])
+            high = select(high < FAR / 2, high, np.inf)  # a remote point may be further than its error
+            job.marks[at] |= bits((low <= job.reach[at]) & (iota(LANES) < panels.k - slot)) << slot
+            least, most = gains + slot, gains + (TRIALS + slot)
+            store(least, load(least, LANES) + _saved(job, at, high) * weight)
+            store(most, load(most, LANES) + _saved(job, at, low) * weight)
+
+
+@inline
+def _saved(job: Sifter, row: int, distances: Vec) -> Vec:
+    lengths = convert(maximum(distances, 0), float64) * job.unit
+    return maximum(job.gaps[row] - (lengths if job.codes.rows.manhattan else lengths * lengths), 0)
+
+
+@inline
+def _list_marked(job: Sifter, scratch: Scratch, start: int, wanted: int) -> int:
+    listed = 0
+    for r in range(0, min(job.codes.tile, job.codes.rows.n - start), STEP):
+        listed = enlist(scratch, scratch.picks, listed, r, load(job.marks + (start + r), STEP) & wanted != 0)
+    return listed
+
+
+@task
+def _try_contenders(job: Sifter, scratch: Scratch, index: int) -> None:
+    rows, start, gains = job.codes.rows, index * job.codes.tile, job.tile_gains + index * 2 * TRIALS
+    listed = _list_marked(job, scratch, start, job.contenders)
+    store(gains, splat(0, float64, TRIALS))
+    for first in range(0, listed, rows.batch):
+        for i in range(open_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)):
+            at = start + scratch.picks[first + i]
+            todo = job.marks[at] & job.contenders
+            while todo:
+                j, todo = lowest_bit(todo), todo & (todo - 1)
+                found = row_gap(rows, at, scratch.rows + i * rows.pitch, job.panels.exact + j * rows.pitch)
+                if found < job.gaps[at]:
+                    gains[j] += (job.gaps[at] - found) * (rows.weights[at] if rows.weighted else 1.0)
+                    job.found[at] = found
+                else:
+                    job.marks[at] ^= 1 << j
+            if not job.marks[at] & job.contenders:  # a finer filter would have spared this row
+                scratch.counts[REREAD] += 1
+                scratch.counts[GAPS] += 1
+
+
+@inline
+def _lower(job: Sifter, row: int, gap: float) -> None:
+    job.gaps[row], job.reach[row] = gap, _reach_of(job, gap)
 
 
 @task
 def _add_to_tile(job: Sifter, scratch: Scratch, index: int) -> None:
     rows, start, listed = job.codes.rows, index * job.codes.tile, 0
-    count = min(job.codes.tile, rows.n - start)
-    for r in range(0, count, STEP):
-        if job.chosen:
-            listed = enlist(
-                scratch, scratch.picks, listed, r, load(job.marks + (start + r), STEP) & job.chosen != 0
-            )
+    marked = _list_marked(job, scratch, start, job.chosen)
+    for i in range(marked):
+        at = start + scratch.picks[i]
+        if job.marks[at] & job.contenders == job.chosen:
+            _lower(job, at, job.found[at])
         else:
-            listed = enlist(scratch, scratch.picks, listed, r, load(job.gaps + (start + r), STEP) > 0)
+            scratch.picks[listed], listed = scratch.picks[i], listed + 1
+    for r in range(0, 0 if job.chosen else min(job.codes.tile, rows.n - start), STEP):
+        listed = enlist(scratch, scratch.picks, listed, r, load(job.gaps + (start + r), STEP) > 0)
     for first in range(0, listed, rows.batch):
-        batch = open_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)
-        for i in range(batch):
+        for i in range(open_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)):
             at = start + scratch.picks[first + i]
             new = row_gap(rows, at, scratch.rows + i * rows.pitch, job.center)
-            job.gaps[at] = new = new if job.first else min(new, job.gaps[at])
-            job.reach[at] = _reach_of(job, new)
-    if listed:
+            _lower(job, at, new if job.first else min(new, job.gaps[at]))
+    if marked or listed:
         weigh(job.lots, index)
