@@ -82,18 +82,18 @@ def test_the_first_centre_finds_bad_values_wherever_they_are(row, value, word, w
         kernel.seeder().add(X[2:3], 0)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
-def test_rows_too_remote_to_encode_promise_no_gain(metric):
-    X = np.random.default_rng(0).normal(size=(500, 70))
-    X[1:7] = 0
-    X[1:7, 0] = [3e60, 2.9e60, 2.9e60, 2.9e60, -4e60, -1e60]
-    with closing(CpuKernel(Block(X, METRICS[metric]))) as kernel:
+@pytest.mark.parametrize(("metric", "weight"), [("euclidean", 1e-114), ("manhattan", 1e-54)])
+def test_a_row_too_remote_to_encode_promises_no_gain(metric, weight):
+    X, weights = np.random.default_rng(0).normal(size=(500, 70)), np.ones(500)
+    X[100:] += 10
+    X[7, 0], weights[7] = 1e60, weight
+    with closing(CpuKernel(Block(X, METRICS[metric], weights))) as kernel:
         seeder = kernel.seeder()
         seeder.add(X, 0)
-        gains = seeder.gains(X[[1, 5, 6, 9]])
-    costs = oracle.costs(X, X[[0, 1, 5, 6, 9]], metric)
-    expected = np.maximum(costs[:, :1] - costs[:, 1:], 0).sum(axis=0)
-    assert gains.max() == pytest.approx(expected.max()) and np.all(gains <= expected * (1 + 1e-9))
+        gains = seeder.gains(X[[1, 100]])
+    costs = oracle.costs(X, X[[0, 1, 100]], metric)
+    expected = weights @ np.maximum(costs[:, :1] - costs[:, 1:], 0)
+    assert gains[0] <= expected[0] * (1 + 1e-9) and gains[1] == pytest.approx(expected[1])
 
 
 @pytest.mark.parametrize("count", [5, 16, 21])

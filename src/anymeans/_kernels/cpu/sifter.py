@@ -35,7 +35,7 @@ from .vectors import (
 
 _CLOSE = 1e-6  # of a gain: far more than its rounding, or what counts as a tie
 _LONG_FROM = 64  # words in a code
-_FEW_COLUMNS = 48  # up to here, it is cheaper to measure a row against all candidates at once
+_FEW_COLUMNS = 28  # up to here, it is cheaper to measure a row against all candidates at once
 
 
 class Sifter(Struct):
