@@ -32,7 +32,7 @@ def plusplus_rows(source: Source, k: int, rng: np.random.Generator, trials: int 
             enough = max(gains) * (1 - _TIE)
             best = next(i for i, gain in enumerate(gains) if gain >= enough)
         picks[j] = rows[best]
-        if j + 1 < k:
+        if j + 1 < k or k == 1:  # adding the first centre is what checks the rows
             seeder.add(candidates, best)
     return picks
 

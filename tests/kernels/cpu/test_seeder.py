@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from anymeans import kmeans
+from anymeans import kmeans, kmeans_plusplus
 from anymeans._core.block import Block
 from anymeans._core.metrics import METRICS
 from anymeans._kernels.cpu.kernel import CpuKernel
@@ -80,6 +80,15 @@ def test_the_first_centre_finds_bad_values_wherever_they_are(row, value, word, w
         closing(CpuKernel(Block(X, METRICS["euclidean"], weights))) as kernel,
     ):
         kernel.seeder().add(X[2:3], 0)
+
+
+@pytest.mark.parametrize("d", [3, 60])
+def test_a_lone_seed_is_not_drawn_from_bad_rows(monkeypatch, d):
+    monkeypatch.setattr("anymeans._kernels.is_worth_loading", lambda *_: True)
+    X = np.random.default_rng(0).random((5000, d))
+    X[1234, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 1234, column 1"):
+        kmeans_plusplus(X, 1, random_state=0)
 
 
 @pytest.mark.parametrize(("metric", "weight"), [("euclidean", 1e-114), ("manhattan", 1e-54)])
