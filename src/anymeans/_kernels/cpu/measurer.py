@@ -69,13 +69,14 @@ class Measurer(Struct):
         return np.add.reduce(self.masses[0] - self.masses[1 : count + 1], axis=1)
 
     def add(self, candidates: np.ndarray, index: int, tried: bool) -> None:
-        if not tried:
-            self.catch_up()
+        if tried:
+            self.points[0], self.lots.masses[:] = candidates[index], self.masses[index + 1]
+            self.lots.refresh = _refresh.address
+            return
+        self.catch_up()
         self.points[0] = candidates[index]
-        if not tried:
-            self._measure(0)
-        self.lots.masses[:] = self.masses[index + 1 if tried else 0]
-        self.lots.refresh = _refresh.address * tried
+        self._measure(0)
+        self.lots.masses[:] = self.masses[0]
         if self.first and self.alarm[0]:
             self._sweeper.codes.check()
         self.first = False

@@ -46,7 +46,7 @@ class Sifter(Struct):
     center: F64  # the one being added
     chosen: int  # its bit in the marks, or zero to try every row
     contenders: int  # the bits of the candidates that were measured exactly
-    first: bool
+    added: int  # centres so far
     unit: float  # of the codes
     # By row.
     gaps: F64
@@ -59,7 +59,7 @@ class Sifter(Struct):
         """`gaps` are to the centres `added` so far, if there are any."""
         codes = sweeper.codes
         rows, padded = codes.rows, codes.tiles * codes.tile
-        super().__init__(codes=codes, gaps=gaps, first=not added, panels=None, unit=1 / codes.gain)
+        super().__init__(codes=codes, gaps=gaps, added=added, panels=None, unit=1 / codes.gain)
         self.lots = Lots(rows, codes.tile, gaps)
         self._sweeper, self._team = sweeper, sweeper.team
         self.reach, self.marks = aligned(padded, np.float32), aligned(padded, np.uint16)
@@ -67,7 +67,6 @@ class Sifter(Struct):
         self.found = np.empty(padded if rows.d > _FEW_COLUMNS else 0)
         self.columns = aligned(_FEW_COLUMNS * TRIALS, np.float64).reshape(-1, TRIALS)
         self.center = aligned(rows.pitch, np.float64)
-        self._added = added
         sweeper.stay()
         sweeper.run(_start_tile, self, codes.tiles, 10 * rows.n)
 
@@ -92,17 +91,17 @@ class Sifter(Struct):
         codes = self.codes
         open_ = most >= least.max() * (1 - _CLOSE) * (codes.block.fraction == 1)
         self.contenders = sum(1 << j for j in np.flatnonzero(open_).tolist())
-        cycles = codes.rows.n * (0.5 + 3 / self._added * (codes.rows.d + 20))
+        cycles = codes.rows.n * (0.5 + 3 / self.added * (codes.rows.d + 20))
         self._sweeper.run(_try_contenders, self, codes.tiles, cycles)
         return np.where(open_, np.einsum("ij->j", self.tile_gains[:, 0, : len(least)]), least)
 
     def add(self, candidates: np.ndarray, index: int, tried: bool) -> None:
-        rows, self._added = self.codes.rows, self._added + 1
+        rows = self.codes.rows
         self.chosen = 1 << index if tried else 0
         self.center[: rows.d] = self.codes.block.see(candidates[index : index + 1])[0]
-        share = 2 / self._added if self.chosen else 1
+        share = 2 / (self.added + 1) if self.chosen else 1
         self._team.run(_add_to_tile, self, self.codes.tiles, rows.n * (0.5 + share * (rows.d + 20)))
-        self.first = False
+        self.added += 1
 
 
 @inline
@@ -113,10 +112,10 @@ def _reach_of(job: Sifter, gap: float) -> float:
 @task
 def _start_tile(job: Sifter, scratch: Scratch, index: int) -> None:
     start, count, code = open_tile(job.codes, scratch, index)
-    for r in range(0, count if job.first else 0, STEP):
+    for r in range(0, 0 if job.added else count, STEP):
         counts = (load(code.error + r, STEP) != BLANK) & (iota(STEP) < count - r)
         store(job.gaps + (start + r), select(counts, splat(1, float64, STEP), 0))
-    for row in range(start, start if job.first else start + count):
+    for row in range(start, start + count if job.added else start):
         job.reach[row] = _reach_of(job, job.gaps[row])
     weigh(job.lots, index)
 
@@ -263,6 +262,6 @@ def _add_to_tile(job: Sifter, scratch: Scratch, index: int) -> None:
         for i in range(open_batch(rows, start, scratch.picks, first, listed, scratch.rows, scratch.blank)):
             at = start + scratch.picks[first + i]
             new = row_gap(rows, at, scratch.rows + i * rows.pitch, job.center)
-            _lower(job, at, new if job.first else min(new, job.gaps[at]))
+            _lower(job, at, min(new, job.gaps[at]) if job.added else new)
     if marked or listed:
         weigh(job.lots, index)
