@@ -70,6 +70,9 @@ class Counts(NamedTuple):
         )
 
 
+POOL = 64  # the most rows that k-means++ draws for several rounds at once
+
+
 class Seeder(Protocol):
     """Each row's cost to the nearest of the centres added so far. Its mass is that cost times its pull.
 
@@ -82,9 +85,13 @@ class Seeder(Protocol):
     def draw(self, fractions: np.ndarray) -> np.ndarray:
         """For each fraction in [0, 1) of the total, the first row whose running mass exceeds it."""
 
-    def gains(self, candidates: Array) -> np.ndarray:
+    def costs(self, rows: np.ndarray) -> np.ndarray:
+        """The unweighted costs of these rows, on the host. Needs a centre."""
+
+    def gains(self, candidates: Array, places: np.ndarray | None = None) -> np.ndarray:
         """By how much each candidate would lower the mass.
 
+        `places` says that they are those of the rows last drawn, and that more of these may follow.
         Over all of X, one that is sure to fall short of the best by a millionth may be given less.
         """
 

@@ -46,7 +46,7 @@ def test_every_round_is_brute_force(kind, metric, dtype, layout, weights, n, d, 
     rng = np.random.default_rng(seed)
     X = layout(cases.KINDS[kind](rng, n, d).astype(dtype))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(CpuSeeder, "_filter_pays", lambda seeder, _: seeder._added >= change)
+        patch.setattr(CpuSeeder, "_filter_pays", lambda seeder, *_: seeder._added >= change)
         check_rounds(X, metric, weights and cases.WEIGHTS[weights](rng, len(X)), rounds=7)
 
 

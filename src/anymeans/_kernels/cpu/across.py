@@ -69,7 +69,7 @@ def _turn(words: I32, rows: U16, width: int, columns: I32) -> None:
 
 
 def least_keys_across(kind: str, width: int) -> Entry:
-    """Like `least_keys` with `second`, but it bars nothing, and writes `out` in whole sixteens.
+    """Like `least_keys`, but it bars nothing, and writes `out` in whole sixteens.
 
     Where two keys tie, the low bits may name a third centre: the lower quad with the lower place, which is
     never an unused slot. The second key then equals the first, so the row is measured exactly.

@@ -61,50 +61,72 @@ def key_from_dots(dots: Vec, factor: Vec, center_square: Vec, scale: Vec, square
 
 
 @cache
-def _arithmetic(kind: str, seats: int = LANES) -> tuple[Any, Any, Any, int]:
+def _arithmetic(kind: str) -> tuple[Any, Any, Any, int]:
     """How to add to sums, and how to make keys of them; the unit in which rows are read, and its words."""
     step, span = STEPS[kind], INT8_SPAN if kind == "int8" else 1
 
     def from_floats(panels: Panels, slot: int, sums: Vec, scale: Vec, square: Vec) -> Vec:
-        return view(sums, float32) + tile_like(load(panels.square + slot, seats), sums)
+        return view(sums, float32) + tile_like(load(panels.square + slot, LANES), sums)
 
     def from_dots(panels: Panels, slot: int, sums: Vec, scale: Vec, square: Vec) -> Vec:
-        factors = tile_like(load(panels.factor + slot, seats), sums)
-        squares = tile_like(load(panels.square + slot, seats), sums)
-        return key_from_dots(sums, factors, squares, repeat(scale, seats), repeat(square, seats))
+        factors = tile_like(load(panels.factor + slot, LANES), sums)
+        squares = tile_like(load(panels.square + slot, LANES), sums)
+        return key_from_dots(sums, factors, squares, repeat(scale, LANES), repeat(square, LANES))
 
-    dots = inline(renamed(f"keys_of_{kind}_{seats}_dots")(from_dots))
-    join = inline(
-        renamed(f"join_{kind}_{seats}")((lambda v: evens(v) + odds(v)) if span == 2 else (lambda v: v))
-    )
+    dots = inline(renamed(f"keys_of_{kind}_dots")(from_dots))
+    join = inline(renamed(f"join_{kind}")((lambda v: evens(v) + odds(v)) if span == 2 else (lambda v: v)))
 
     def from_bytes(panels: Panels, slot: int, sums: Vec, scale: Vec, square: Vec) -> Vec:
         whole = join(sums)
-        return dots(panels, slot, whole + tile_like(load(panels.bias + slot, seats), whole), scale, square)
+        return dots(panels, slot, whole + tile_like(load(panels.bias + slot, LANES), whole), scale, square)
 
-    finish = inline(
-        renamed(f"keys_{kind}_{seats}")({"int8": from_bytes, "int16": from_dots}.get(kind, from_floats))
-    )
+    finish = inline(renamed(f"keys_{kind}")({"int8": from_bytes, "int16": from_dots}.get(kind, from_floats)))
     return step, finish, int64 if span == 2 else int32, span
 
 
 @cache
-def least_keys(
-    kind: str, *, second: bool, barring: bool = False, seats: int = LANES, long: bool = False
-) -> Entry:
+def meeting(kind: str, *, streams: bool = False) -> tuple[Any, int]:
+    """The routine that finds the keys of several rows for one panel, and the number of those rows.
+
+    If it `streams`, it sends for `pace` more bytes from `coming` at each step, so that the memory works while
+    the processor does.
+    """
+    step, finish, unit, span = _arithmetic(kind)
+    lanes = span * LANES
+    # Differences need registers of their own, and one spilled sum would double the loop's time.
+    some = ROWS // 2 if NAME == "AVX2" and not kind.startswith("int") else ROWS
+
+    @inline
+    @renamed(f"meet_{kind}_{streams:d}")
+    def meet(
+        panels: Panels, slot: int, words: I32, starts: Any, scale: Vec, square: Vec, coming: Any, pace: int
+    ) -> Vec:
+        sums, panel = tile(splat(0, int32, lanes), some), panels.words + slot * panels.codes.width
+        for w in range(panels.codes.width >> (span - 1)):
+            if streams:
+                prefetch(coming + w * pace)
+            rows = view(repeat(take(view(words, unit) + w, starts), LANES), int32)
+            sums = step(sums, rows, tile(load(panel + w * lanes, lanes), some))
+        return finish(panels, slot, sums, scale, square)
+
+    return meet, some
+
+
+def span_of(kind: str) -> int:
+    """The words of a row that one step of a `meeting` reads."""
+    return _arithmetic(kind)[3]
+
+
+@cache
+def least_keys(kind: str, *, barring: bool = False) -> Entry:
     """The loop that finds each listed row's least key in a group, with the centre's place in its low bits.
 
-    `picks` must be padded to a multiple of `ROWS`. `out` gets the least keys and, `MOST_ROWS` further on if
-    `second`, the next least. Without `second`, the picks must be 0, 1, 2, ... and the places are left out;
-    `long` codes are then sent for a little at each step, so that the memory works while the processor does.
-    Only the first `seats` centres of a panel are seen, which is quicker when it has no more.
+    `picks` must be padded to a multiple of `ROWS`. `out` gets the least keys and, `MOST_ROWS` further on, the
+    next least.
     """
-    step, finish, unit, span = _arithmetic(kind, seats)
-    lanes, stride = span * seats, span * LANES
-    # Differences need registers of their own, and one spilled sum would double the loop's time.
-    some = ROWS // 2 if NAME == "AVX2" and not kind.startswith("int") and seats == LANES else ROWS
+    (meet, some), span = meeting(kind), span_of(kind)
 
-    @renamed(f"least_keys_{kind}_{second:d}{barring:d}{long:d}_{seats}")
+    @renamed(f"least_keys_{kind}_{barring:d}")
     def find(
         panels: Panels,
         group: int,
@@ -119,37 +141,23 @@ def least_keys(
         width, begin = panels.codes.width, group * panels.size
         steps, end = width >> (span - 1), min(begin + panels.size, panels.k)
         # With one group, this is the first touch of each code. The processor foresees only short ones.
-        ahead = listed - 2 * ROWS if second and panels.groups == 1 and width > 4 else 0
+        ahead = listed - 2 * ROWS if panels.groups == 1 and width > 4 else 0
         for i in range(0, (listed + ROWS - 1) & -ROWS, some):
             for coming in range(i, min(i + some, ahead)):
                 prefetch_span(words + picks[coming + 2 * ROWS] * width, 4 * width)
-            stream = words + (i * width + max(512, 2 * ROWS * width))
-            if not (second or long):
-                prefetch_span(stream, 4 * some * width)
             at, starts = offsets(picks + i, some, 1), offsets(picks + i, some, steps)
-            if second:
-                scale, norm = take(scales, at), take(norms, at)
-            else:
-                scale, norm = load(scales + i, some), load(norms + i, some)
-            low = high = tile(splat(NO_KEY, int32, seats), some)
+            scale, norm = take(scales, at), take(norms, at)
+            low = high = tile(splat(NO_KEY, int32, LANES), some)
             for slot in range(begin, end, LANES):
-                sums, panel = tile(splat(0, int32, lanes), some), panels.words + slot * width
-                for w in range(steps):
-                    if long:
-                        prefetch(stream + w * (some * span))
-                    rows = view(repeat(take(view(words, unit) + w, starts), seats), int32)
-                    sums = step(sums, rows, tile(load(panel + w * stride, lanes), some))
-                keys = view(finish(panels, slot, sums, scale, norm * norm), int32)
-                if second:
-                    keys = (keys & ~panels.index_mask) | tile(iota(LANES) + (slot - begin), some)
+                keys = view(meet(panels, slot, words, starts, scale, norm * norm, words, 0), int32)
+                keys = (keys & ~panels.index_mask) | tile(iota(LANES) + (slot - begin), some)
                 if barring:
                     centers = tile(load(panels.order + slot, LANES), some)
                     keys = select(centers == repeat(take(barred, at), LANES), NO_KEY, keys)
                 low, high = minimum(low, keys), minimum(high, maximum(low, keys))
             low_keys, high_keys = two_least(low, high, some)
             store(out + i, low_keys)
-            if second:
-                store(out + (MOST_ROWS + i), high_keys)
+            store(out + (MOST_ROWS + i), high_keys)
 
     return Entry(find)
 

@@ -19,13 +19,13 @@ from .vectors import (
     absolute,
     bits,
     count_bits,
-    halves,
     iota,
     load,
     load_first,
     local,
     minimum,
     multiply_add,
+    overlaid,
     prefetch,
     select,
     splat,
@@ -61,6 +61,15 @@ class Measurer(Struct):
         self.points, self.masses = np.zeros((TRIALS + 1, rows.d)), np.zeros((TRIALS + 1, lots.tiles))
         self.alarm, self._tasks = np.zeros(1, np.uint8), -(-lots.tiles // self.run)
         sweeper.team.run(_start_tiles, self, self._tasks, 2 * rows.n)
+
+    def weighed(self) -> Lots:
+        return self.lots
+
+    def gaps_of(self, rows: np.ndarray) -> np.ndarray:
+        block, gaps = self._sweeper.codes.block, self.lots.gaps[rows]
+        if not self.lots.refresh:
+            return gaps
+        return np.minimum(gaps, block.metric.gap(block.raw(rows), self.points[0]))
 
     def gains(self, candidates: np.ndarray) -> np.ndarray:
         count = len(candidates)
@@ -116,14 +125,6 @@ def _refresh(job: Measurer, index: int) -> None:
 
 
 @inline
-def _folded(values: Vec) -> Vec:
-    left, right = halves(values)
-    left, right = halves(left + right)
-    left, right = halves(left + right)
-    return left + right
-
-
-@inline
 def _gaps_to(rows: Rows, columns: F64, point: F64) -> Vec:
     step = load(columns, DEPTH) - point[0]
     if rows.manhattan:
@@ -164,6 +165,6 @@ def _measure_tile(job: Measurer, index: int, trials: int) -> None:
                 store(lots.gaps + start, now)
             if rows.weighted:
                 gaps *= load(pulls, DEPTH)
-            store(masses + j * _EIGHTH, load(masses + j * _EIGHTH, _EIGHTH) + _folded(gaps))
+            store(masses + j * _EIGHTH, load(masses + j * _EIGHTH, _EIGHTH) + overlaid(gaps, 8))
     for j in range(trials + 1):
         job.masses[j * lots.tiles + index] = total(load(masses + j * _EIGHTH, _EIGHTH))

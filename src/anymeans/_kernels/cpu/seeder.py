@@ -10,6 +10,9 @@ from .sifter import Sifter
 from .structs import aligned
 from .sweeper import Sweeper
 
+_ROUND_CYCLES = 60_000  # by which a round's set-up is longer with the filter
+_ROWS_A_CANDIDATE = 16  # in X, so that copies of a pool fit in the memory promise
+
 
 class CpuSeeder:
     """See `Seeder`. The first candidates win many rows, so all are measured. Later the filter may pay."""
@@ -20,31 +23,48 @@ class CpuSeeder:
         measured = not self._block.metric.unit and self._block.d <= WIDEST
         self._method = Measurer(sweeper, gaps) if measured else Sifter(sweeper, gaps, 0)
         self._tried: np.ndarray | None = None
+        self._pool: np.ndarray | None = None  # the rows last drawn
 
     def mass(self) -> float:
         factor = self._block.metric.cost_factor if self._added else 1
-        return float(np.add.reduce(self._method.lots.masses)) * factor
+        return float(np.add.reduce(self._method.weighed().masses)) * factor
 
     def draw(self, fractions: np.ndarray) -> np.ndarray:
-        return self._method.lots.draw(fractions)
+        self._drawn, self._pool = self._method.weighed().draw(fractions), None
+        return self._drawn
 
-    def gains(self, candidates: np.ndarray) -> np.ndarray:
+    def costs(self, rows: np.ndarray) -> np.ndarray:
+        return self._method.gaps_of(rows) * self._block.metric.cost_factor
+
+    def gains(self, candidates: np.ndarray, places: np.ndarray | None = None) -> np.ndarray:
+        if places is not None and self._block.n < _ROWS_A_CANDIDATE * len(self._drawn):
+            places = None
+        if isinstance(self._method, Measurer) and self._filter_pays(len(candidates), places is not None):
+            self._method.catch_up()
+            self._method = Sifter(self._sweeper, self._method.lots.gaps, self._added)
         if len(candidates) > TRIALS:
             gains = np.concatenate([self.gains(candidates[:TRIALS]), self.gains(candidates[TRIALS:])])
             self._tried = None
             return gains
-        if isinstance(self._method, Measurer) and self._filter_pays(len(candidates)):
-            self._method.catch_up()
-            self._method = Sifter(self._sweeper, self._method.lots.gaps, self._added)
         self._tried = candidates
-        return self._method.gains(candidates) * self._block.metric.cost_factor
+        if isinstance(self._method, Measurer):
+            gains = self._method.gains(candidates)
+        elif places is None:
+            gains = self._method.gains(candidates[:], np.arange(len(candidates)))
+        else:
+            if self._pool is None:
+                self._pool = self._block.rows(self._drawn)
+            gains = self._method.gains(self._pool, places)
+        return gains * self._block.metric.cost_factor
 
     def add(self, candidates: np.ndarray, index: int) -> None:
         self._method.add(candidates, index, candidates is self._tried)
         self._added, self._tried = self._added + 1, None
 
-    def _filter_pays(self, trials: int) -> bool:
+    def _filter_pays(self, trials: int, pooled: bool) -> bool:
         """In cycles a row. A candidate wins about as many rows as each centre so far has."""
         rows, codes = self._method.lots.rows, self._sweeper.codes
-        keys = 7 + codes.width * 10 / LANES + (0 if self._block.resident else rows.d + 30)
-        return keys + trials / self._added * (13 + rows.d / 2) < row_cycles(rows, trials)
+        panels = 1.15 * trials / LANES if pooled else -(-trials // LANES)  # some of a pool is never used
+        screening = panels * (7 + 0.6 * codes.width) + (0 if self._block.resident else rows.d + 30)
+        measuring = 3 / self._added * (13 + rows.d / 2)
+        return screening + measuring + _ROUND_CYCLES / rows.n < row_cycles(rows, trials)

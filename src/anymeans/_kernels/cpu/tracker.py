@@ -151,7 +151,7 @@ class Tracker:
         if across.suits(codes.kind, codes.width) and not search.barring:
             search.panels.least_keys = across.least_keys_across(codes.kind, codes.width).address
         else:
-            search.panels.least_keys = least_keys(codes.kind, second=True, barring=search.barring).address
+            search.panels.least_keys = least_keys(codes.kind, barring=search.barring).address
         search.panels.row_keys = row_keys(codes.kind).address
         if search.neighbourly:
             search.neighbours = Neighbours(search.panels)

@@ -362,6 +362,14 @@ def bits(mask: Any) -> Any:
 
 
 @primitive
+def bits_of(mask: Any, parts: Any) -> Any:
+    """`bits` for each of `parts` equal parts, of up to 16 lanes."""
+    kind = Vector(types.uint16, parts.literal_value)
+    narrow = ir.VectorType(ir.IntType(mask.lanes // kind.lanes), kind.lanes)
+    return kind, lambda c, b, m, _: b.zext(b.bitcast(m, narrow), c.get_value_type(kind))
+
+
+@primitive
 def count_bits(number: Any) -> Any:
     return types.int64, lambda c, b, n: b.ctpop(n)
 
@@ -408,6 +416,19 @@ def tile(vector: Any, times: Any) -> Any:
 def tile_like(vector: Any, other: Any) -> Any:
     """`tile` to the length of `other`."""
     return _rearranged(vector, list(range(vector.lanes)) * (other.lanes // vector.lanes))
+
+
+@primitive
+def overlaid(vector: Any, parts: Any) -> Any:
+    """The sum of `parts` equal parts, lane by lane."""
+    kind = Vector(vector.dtype, vector.lanes // parts.literal_value)
+
+    def emit(c: Any, b: Any, v: Any, _: Any) -> Any:
+        while (half := v.type.count // 2) >= kind.lanes:
+            v = b.fadd(shuffle(b, v, range(half)), shuffle(b, v, range(half, 2 * half)))
+        return v
+
+    return kind, emit
 
 
 def _fold(combine: Callable[..., Any]) -> Any:

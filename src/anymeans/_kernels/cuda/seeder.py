@@ -8,6 +8,7 @@ import triton.language as tl
 
 from ..._core.arrays import Array, spans, to_host
 from ..portable import draws
+from ..portable.seeder import costs_of
 from . import launch as device
 from .halves import MARGIN, SIDE, Copier, Halves, blur_of, products, scores_from
 from .launch import Config
@@ -120,7 +121,10 @@ class DeviceSeeder:
     def draw(self, fractions: np.ndarray) -> np.ndarray:
         return self._draws(fractions)
 
-    def gains(self, candidates: Array) -> np.ndarray:
+    def costs(self, rows: np.ndarray) -> np.ndarray:
+        return costs_of(self._block, self._gaps, rows)
+
+    def gains(self, candidates: Array, places: np.ndarray | None = None) -> np.ndarray:
         seen = self._reader.see(candidates)
         parts = [self._try(seen[span]) for span in spans(seen.shape[0], TRIALS.value)]
         self._tried = (candidates, seen) if len(parts) == 1 else None

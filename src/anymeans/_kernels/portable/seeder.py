@@ -10,6 +10,11 @@ from ..._core.block import Block
 from .draws import Draws, run_totals
 
 
+def costs_of(block: Block, gaps: Array, rows: np.ndarray) -> np.ndarray:
+    place = block.place
+    return to_host(place.xp.take(gaps, place.put(rows, place.index))) * block.metric.cost_factor
+
+
 class PortableSeeder:
     """See `Seeder`. `all_gaps(centers)` yields the gaps from runs of rows to those centres."""
 
@@ -42,7 +47,10 @@ class PortableSeeder:
         targets = np.minimum(fractions * self._total, np.nextafter(self._total, 0))
         return to_host(home.xp.searchsorted(self._running, home.put(targets), side="right")).astype(np.int64)
 
-    def gains(self, candidates: Array) -> np.ndarray:
+    def costs(self, rows: np.ndarray) -> np.ndarray:
+        return costs_of(self._block, self._gaps, rows)
+
+    def gains(self, candidates: Array, places: np.ndarray | None = None) -> np.ndarray:
         block, xp, total = self._block, self._xp, 0
         assert self._gaps is not None
         for span, gaps in self._all_gaps(block.see(candidates)):

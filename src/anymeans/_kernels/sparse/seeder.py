@@ -18,7 +18,7 @@ class SparseSeeder(PortableSeeder):
         self._tried: Array = None
         self._marks: list[np.ndarray] = []  # see `Rows.gains`
 
-    def gains(self, candidates: Array) -> np.ndarray:
+    def gains(self, candidates: Array, places: np.ndarray | None = None) -> np.ndarray:
         # A gap that cancelled is off by a rounding of its row's norm, which matters only if little is left.
         if self.mass() < 16 * USABLE * self._size:
             return super().gains(candidates)

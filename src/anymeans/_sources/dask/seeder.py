@@ -31,7 +31,11 @@ class SpreadSeeder:
         within = np.minimum((targets - running[owners]) / self._masses[owners], np.nextafter(1, 0))
         return np.sum(self._each(_draw, self._number, self._centers, self._starts[owners], within), axis=0)
 
-    def gains(self, candidates: Array) -> np.ndarray:
+    def costs(self, rows: np.ndarray) -> np.ndarray:
+        owners = self._starts[np.searchsorted(self._starts, rows, side="right") - 1]
+        return np.sum(self._each(_costs, self._number, self._centers, owners, rows), axis=0)
+
+    def gains(self, candidates: Array, places: np.ndarray | None = None) -> np.ndarray:
         return np.sum(self._each(_gains, self._number, self._centers, candidates), axis=0)
 
     def add(self, candidates: Array, index: int) -> None:
@@ -49,6 +53,13 @@ def _draw(shard: Shard, number: int, centers: list[Array], owners: np.ndarray, w
     if here.any():
         rows[here] = shard.start + shard.seeder(number, centers).draw(within[here])
     return rows
+
+
+def _costs(shard: Shard, number: int, centers: list[Array], owners: np.ndarray, rows: np.ndarray) -> Array:
+    costs, here = np.zeros(len(rows)), owners == shard.start
+    if here.any():
+        costs[here] = shard.seeder(number, centers).costs(rows[here] - shard.start)
+    return costs
 
 
 def _gains(shard: Shard, number: int, centers: list[Array], candidates: Array) -> np.ndarray:
