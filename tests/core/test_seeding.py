@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy.stats import chisquare
 
 from anymeans import kmeans, kmeans_plusplus
+from anymeans._core import seeding
 from anymeans._core.seeding import SEEDINGS
 from anymeans._options import Options
 from anymeans._sources import open_source
@@ -51,6 +52,34 @@ def test_one_trial_draws_by_weight_times_squared_distance():
     chances = (weights / 4)[:, None] * masses / masses.sum(axis=1, keepdims=True)
     assert not seen[chances == 0].any()
     assert chisquare(seen[chances > 0], 600 * chances[chances > 0]).pvalue > 1e-3
+
+
+def test_rounds_from_a_pool_draw_by_the_mass_at_the_time():
+    # Each centre takes most of the mass from its fellows in a pair, so a stale draw would show.
+    rows = np.array([[0.0], [20], [23], [50], [54], [-30], [-38]])
+    rng, seen, expected = np.random.default_rng(0), np.zeros((4, 7)), np.zeros((4, 7))
+    with pytest.MonkeyPatch.context() as patch, open_source(rows, Options(5).request()) as source:
+        patch.setattr(seeding, "_POOLED_FROM", 1)
+        for _ in range(500):
+            seeder, costs = source.seeder(), np.ones(7)
+            for turn, (drawn, places) in enumerate(seeding._rounds(seeder, 5, 2, rng)):
+                if turn:
+                    assert len(places) == 2
+                    seen[turn - 1] += np.bincount(drawn, minlength=7)
+                    expected[turn - 1] += 2 * costs / costs.sum()
+                assert costs[drawn].all()
+                seeder.add(rows[drawn], 0)
+                costs = np.minimum(costs if turn else np.inf, oracle.costs(rows, rows[drawn[:1]])[:, 0])
+    assert chisquare(seen.ravel(), expected.ravel()).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("distinct", [20, 30, 40])
+def test_pools_pick_no_row_twice_and_stop_when_none_is_left(backend, distinct):
+    rows = X[np.arange(300) % distinct] * 2.0 ** (np.arange(300) % distinct)[:, None]
+    found = starts(backend.put(rows), 30, "k-means++", kernel=backend.kernel)[0]
+    assert len(np.unique(found, axis=0)) == min(distinct, 30)
+    assert (found[distinct:] == found[0]).all()
+    assert_array_equal(found, starts(rows, 30, "k-means++")[0])
 
 
 def test_random_takes_different_rows_evenly():

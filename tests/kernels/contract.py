@@ -246,6 +246,30 @@ class Subject:
             seeder.add(handed, index)
             costs = np.minimum(costs, table[:, index]) if turn else table[:, index]
 
+    def seed_from_pools(self, rng, pools=2, size=64):
+        """Several rounds from each draw, with no other call between them."""
+        seeder, first = self.kernel.seeder(), oracle.seen(self.X[[self.pull.argmax()]], self.metric)
+        seeder.add(self.put(first), 0)
+        live = ~oracle.blank(self.X, self.metric)
+        costs = oracle.costs(self.X, first, self.metric)[:, 0] * live
+        for _ in range(pools):
+            margin = self.rtol * (costs @ self.pull) + self.blur(costs) @ self.pull
+            assert_within(seeder.mass(), costs @ self.pull, margin, "mass")
+            if costs @ self.pull <= 2 * margin:
+                return
+            rows = seeder.draw(rng.random(size))
+            for places in np.array_split(rng.permutation(size), 7):
+                candidates = oracle.seen(self.X[rows[places]], self.metric)
+                table, handed = oracle.costs(self.X, candidates, self.metric), self.put(candidates)
+                gains = self.pull @ np.maximum(costs[:, None] - table, 0)
+                found, beaten = seeder.gains(handed, places), gains < gains.max() * (1 - 1e-7)
+                assert_within(found, np.where(beaten, np.minimum(found, gains), gains), margin, "gains")
+                index = int(rng.choice([gains.argmax(), 0]))
+                seeder.add(handed, index)
+                costs = np.minimum(costs, table[:, index])
+                slack = self.rtol * costs[rows] + self.blur(costs[rows])
+                assert_within(seeder.costs(rows), costs[rows], slack, "costs of the pool")
+
     def walk(self, rng, k, moves):
         visited = [self.rounded(self.X[rng.integers(len(self.X), size=k)])]
         means = self.assign(visited[0])
@@ -321,6 +345,12 @@ class KernelContract:
         walk(self.rows(kind, "float32"), moves=cases.MOVES)
         if "float64" in self.floats:
             walk(self.rows(kind), moves=cases.MOVES[:7], seed=1)
+
+    @pytest.mark.parametrize("kind", ["blobs", "mostly_zero"])
+    def test_seeding_from_pools(self, bind, kind):
+        X, rng = self.rows(kind, shape=(1031, self.shape[1])), np.random.default_rng(0)
+        with bind(X, cases.WEIGHTS["whole"](rng, len(X))) as subject:
+            subject.seed_from_pools(rng, pools=1)
 
     def test_a_long_descent(self, walk):
         walk(self.rows("heavy_tails", "float32", (4 * self.shape[0], 5)), 20, moves=("mean",) * 12)

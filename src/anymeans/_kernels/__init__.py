@@ -12,6 +12,7 @@ from .._core.arrays import HOST
 from .._core.block import Block
 from .._core.contract import Kernel, Seeder
 from .cores import default_threads
+from .cpu import boxes
 from .patience import LONG, is_worth_loading
 from .portable import PortableKernel
 
@@ -45,7 +46,8 @@ def bind(block: Block, job: Job, spare: list[Any] | None = None) -> Kernel:
         tiny = job.choice == "auto" and block.n * job.k * (block.d + 10) <= 10_000
         # The estimate is for one assignment, and a step of a stream takes about as long as four.
         effort = seconds * 4 if spare is not None else seconds / (5 if tiny else 1)
-        if not (tiny and job.passes <= 2 and spare is None) and is_worth_loading(effort, job.choice):
+        loop = "label_boxes" if spare is None and boxes.suits(block) else "search_tiles"
+        if not (tiny and job.passes <= 2 and spare is None) and is_worth_loading(effort, job.choice, loop):
             from .cpu.kernel import CpuKernel
 
             if block.fitting and job.passes <= 1 and block.n * (job.k + 100) * (block.d + 8) < 2e8:

@@ -1,4 +1,4 @@
-"""Both ways of trying k-means++ candidates, and the change from one to the other."""
+"""Measuring k-means++ candidates, screening them, and the change from one to the other."""
 
 import ctypes
 import mmap
@@ -28,12 +28,13 @@ def check_rounds(X, metric="euclidean", weights=None, rounds=4):
 
     with closing(Subject(make, X, metric, weights, np.float64, 1e-11)) as subject:
         subject.seed(np.random.default_rng(0), rounds)
+        subject.seed_from_pools(np.random.default_rng(1), size=[64, 21, 48][X.shape[1] % 3])
 
 
 @settings(max_examples=150)
 @given(
     kind=st.sampled_from(list(cases.KINDS)),
-    metric=st.sampled_from(["euclidean", "manhattan"]),
+    metric=st.sampled_from(list(METRICS)),
     dtype=st.sampled_from(["f4", "f8"]),
     layout=st.sampled_from(LAYOUTS),
     weights=st.sampled_from([None, *cases.WEIGHTS]),

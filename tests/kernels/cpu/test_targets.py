@@ -24,9 +24,10 @@ def fits():
     for d, k, dtype, metric in (
         (3, 21, "f2", "euclidean"),
         (70, 60, "f4", "cosine"),
+        (9, 40, "f4", "euclidean"),
         (5, 7, "f4", "manhattan"),
     ):
-        X = rng.normal(size=(2901, d)).astype(dtype)
+        X = rng.normal(size=(4901, d)).astype(dtype)
         options = {"metric": metric, "random_state": 0, "max_iter": 4, "refine": False}
         a, b = (kmeans(X, k, kernel=kernel, **options) for kernel in ("portable", "tuned"))
         same.append(a.history == b.history and bool((a.labels == b.labels).all()))
@@ -49,4 +50,4 @@ def test_narrower_processors_give_the_same_bits(cpu, features, lanes):
 
     if lacking := [name for name in features.split(",") if not get_host_cpu_features().get(name[1:])]:
         pytest.skip(f"this processor lacks {lacking}")
-    assert in_fresh_process(fits, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features) == [lanes, [True] * 5]
+    assert in_fresh_process(fits, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features) == [lanes, [True] * 6]

@@ -14,8 +14,8 @@ from .vectors import bits, iota, load, load_first, offsets, splat, store, take, 
 @inline
 def set_anchor(book: Book, scratch: Scratch, j: int, pivot: float, weight: float) -> float:
     """Set cluster `j`'s anchor, and return `saved` as counted from there."""
-    rows, d = book.rows, book.rows.d
-    center, anchor = book.search.panels.exact + j * rows.pitch, book.anchors + j * rows.pitch
+    rows, d = book.trail.rows, book.trail.rows.d
+    center, anchor = book.trail.centers + j * rows.pitch, book.anchors + j * rows.pitch
     sums, offset, anew = scratch.pair, scratch.pair + rows.pitch, int64(book.anchored[j] == 0)
     for f in range(0, d, 8):
         point = (load(center + f, 8) + pivot * SKEW + pivot) - pivot
@@ -36,12 +36,14 @@ def _add_gap(book: Book, scratch: Scratch, slab: int, j: int, found: float, fact
 
 @routine
 def move_gap(book: Book, scratch: Scratch, slab: int, j: int, row: F64, factor: float) -> None:
-    _add_gap(book, scratch, slab, j, gap(book.rows, row, book.anchors + j * book.rows.pitch), factor)
+    _add_gap(
+        book, scratch, slab, j, gap(book.trail.rows, row, book.anchors + j * book.trail.rows.pitch), factor
+    )
 
 
 @task
 def add_gaps(book: Book, scratch: Scratch, index: int) -> None:
-    rows = book.rows
+    rows = book.trail.rows
     slab, part, begin, end = slab_of(book, index)
     table = sums_of(book, book.direct, 8, slab * book.k)
     for j in range(part[0], part[1]):
@@ -49,7 +51,7 @@ def add_gaps(book: Book, scratch: Scratch, index: int) -> None:
             clear(book, table, 8, (j, j + 1))
     gaps = view(scratch.floats, float64)
     for start in range(begin, end, book.tile):
-        labels, listed = book.search.labels + start, 0
+        labels, listed = book.trail.labels + start, 0
         for r in range(0, min(book.tile, end - start), STEP):
             own = load(labels + r, STEP)
             due = (take(book.flags, offsets(labels + r, STEP, 1)) != 0) & (iota(STEP) < end - start - r)
@@ -74,4 +76,4 @@ def close_gaps(book: Book, scratch: Scratch, index: int) -> None:
             gaps, totals = merged(book, scratch, book.direct, 8, j)[0], book.totals + j
             book.peaks[3 * j + 2] = peak = max(book.peaks[3 * j + 2], gaps)
             book.flags[k + j] |= gaps < FADED * peak
-            totals[k] = cost_of(book.rows, gaps + totals[k], totals[3 * k])
+            totals[k] = cost_of(book.trail.rows, gaps + totals[k], totals[3 * k])

@@ -40,7 +40,7 @@ class BatchKernel(CpuKernel):
         self._kind, self._size = _kind(block), block.n
         # Values of an extreme scale were checked in full, and the gain says nothing of later ones.
         self._left = 0 if self._sweeper.codes.checked else _MOST_BATCHES
-        self._absorption = Absorption(rows=self._sweeper.rows)
+        self._absorption, self._boxed = Absorption(rows=self._sweeper.rows), False
 
     def turn_to(self, block: Block, *, mirror: bool) -> bool:
         """False if a new kernel is needed for this block."""
@@ -77,7 +77,7 @@ class BatchKernel(CpuKernel):
 
     def assign(self, centers: Array) -> Tally:
         if self._sums is None and self._tracker is not None and len(centers) == len(self._centers):
-            self._sums = Ledger(self._tracker.search, len(centers), watchful=self._mirror)
+            self._sums = Ledger(self._tracker.trail, len(centers), watchful=self._mirror)
         return super().assign(centers)
 
     def labels(self) -> Array:

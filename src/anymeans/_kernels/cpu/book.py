@@ -10,8 +10,8 @@ from numba import float64
 from .jit import inline, routine
 from .rows import Rows, dot, two_sum
 from .scratch import DOUBTFUL, Scratch
-from .search import Search
 from .structs import F64, U8, Struct
+from .trail import Trail
 from .vectors import (
     absolute,
     bits,
@@ -27,10 +27,9 @@ type Part = tuple[int, int]  # a range of clusters
 
 
 class Book(Struct):
-    rows: Rows
+    trail: Trail
     k: int
     tile: int
-    search: Search  # its labels, moves and centres
     watchful: bool  # note in `DOUBTFUL` if a result may differ from the exact sum's
     planes: int  # values for each sum
     fresh: bool  # the table is to be built from every row
@@ -50,15 +49,13 @@ class Book(Struct):
     sums: F64
     totals: F64  # (4, k): weights, costs, counts, and the sum in the `IDLE` place
 
-    def __init__(self, search: Search, k: int, *, watchful: bool) -> None:
-        rows, tile = search.codes.rows, search.codes.tile
+    def __init__(self, trail: Trail, k: int, *, watchful: bool) -> None:
+        rows, tile = trail.rows, trail.tile
         width, tiles = (rows.d + 4 + 7) // 8 * 8, -(-rows.n // tile)
         # Rows for each sum in a slab. Parts read a row twice, which costs more if it is stored by columns.
         depth = 256 if rows.row_bytes else 32
         slabs = max(1, min(32, rows.n // (depth * k), rows.n * rows.d // 50_000, 2**19 // (k * width)))
-        super().__init__(
-            rows=rows, search=search, k=k, tile=tile, width=width, fresh=True, slab_tiles=-(-tiles // slabs)
-        )
+        super().__init__(trail=trail, k=k, tile=tile, width=width, fresh=True, slab_tiles=-(-tiles // slabs))
         self.slabs = -(-tiles // self.slab_tiles)
         self.span = max(1, min(16, _SUMS_A_TASK // (self.slabs * width)))
         self.watchful, self.planes = watchful, 2 + watchful
@@ -105,7 +102,7 @@ def slab_of(book: Book, index: int) -> tuple[int, Part, int, int]:
     slab, span = index // book.parts, book.slab_tiles * book.tile
     first = index % book.parts * book.k
     part = first // book.parts, (first + book.k) // book.parts
-    return slab, part, slab * span, min((slab + 1) * span, book.rows.n)
+    return slab, part, slab * span, min((slab + 1) * span, book.trail.rows.n)
 
 
 @inline

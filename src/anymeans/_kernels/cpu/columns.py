@@ -8,8 +8,8 @@ from numba import float64
 from .jit import Entry, renamed
 from .processor import LANES
 from .rows import Rows, decoder, row_at
-from .structs import F64
-from .vectors import load, load_apart, prefetch_span, splat, store, take_fours, view
+from .structs import F64, I32
+from .vectors import load, load_apart, prefetch, prefetch_span, splat, store, take_fours, view
 
 DEPTH = 4 * LANES  # rows in a column: eight registers
 
@@ -50,3 +50,22 @@ def column_reader(dtype: np.dtype) -> Entry:
                     store(to + r, decode(load_apart(view(column + r * stride, stored), 8, stride)))
 
     return Entry(read)
+
+
+@cache
+def column_picker(dtype: np.dtype) -> Entry:
+    """`column_reader` for the first `DEPTH` of `count` scattered rows. It writes nothing past the last."""
+    name, stored, decode = decoder(dtype)
+
+    @renamed(f"pick_columns_{name}")
+    def pick(rows: Rows, picks: I32, count: int, out: F64) -> None:
+        for r in range(DEPTH, min(2 * DEPTH, count)):
+            prefetch(row_at(rows, picks[r]))
+        for f in range(rows.d):
+            column = rows.array + f * rows.column_stride
+            for r in range(min(DEPTH, count)):
+                store(
+                    out + (f * DEPTH + r), decode(load(view(column + picks[r] * rows.row_stride, stored), 1))
+                )
+
+    return Entry(pick)

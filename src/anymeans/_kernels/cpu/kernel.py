@@ -1,6 +1,6 @@
 """The tuned CPU kernel's face. See `Kernel` for what each method promises."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,9 @@ from ..._core.block import Block
 from ..._core.contract import Brackets, Counts, Seeder, Tally
 from ..census import census
 from ..portable import PortableKernel
+from . import boxes
+from .boxes.atlas import Atlas
+from .boxes.finder import Finder
 from .costs import nearest_costs, own_costs, total_cost
 from .counts import count_bins
 from .distances import all_distances
@@ -39,19 +42,29 @@ class CpuKernel(PortableKernel):
         self._tracker: Any = None
         self._sums: Any = None
         self._means: Means | None = None
+        self._boxed = boxes.suits(block)
+
+    @cached_property
+    def _atlas(self) -> Atlas:
+        return Atlas(self._sweeper)
 
     def assign(self, centers: Array) -> Tally:
         block, codes, restart = self.block, self._sweeper.codes, not self._follows(centers)
         if restart:
             self._tracker = self._sums = None  # let go before allocating
-            self._tracker = Tracker(self._sweeper, tracked=True)
-            self._sums = Ledger(self._tracker.search, len(centers), watchful=self._mirror)
+            if self._boxed and len(centers) <= boxes.MOST_CENTERS:
+                self._tracker = Finder(self._sweeper, self._atlas, len(centers))
+            else:
+                self._tracker = Tracker(self._sweeper, tracked=True)
+            self._sums = Ledger(self._tracker.trail, len(centers), watchful=self._mirror)
         self._centers = centers
-        if block.fitting:
+        if block.fitting and isinstance(self._tracker, Tracker):
             self._sweeper.stay()
         team, streams = self._sweeper.team, self._sweeper.streams
         # On disk the sums keep just behind the search, or they would read the file a second time.
-        changed = self._tracker.follow(centers, partial(self._sums.move_runs, team) if streams else None)
+        changed = self._tracker.follow(
+            centers, partial(self._sums.move_runs, team, codes) if streams else None
+        )
         tally = self._sums.tally(team, block.n if restart else changed, moved=streams)
         if block.metric.unit and codes.ready and "blank" not in vars(block):
             block.blank = codes.blank()  # which spares a pass over X on one thread
@@ -68,10 +81,17 @@ class CpuKernel(PortableKernel):
         if self._mirror or self._follows(centers):
             return self.assign(centers)
         self._tracker = self._sums = None
-        self._sweeper.codes.make_room(_WORKING_BYTES)
+        self._make_room()
         self._tracker, costs = nearest_costs(self._sweeper, centers)
         self._centers = centers
         return census(self.block, self._tracker.labels, costs, len(centers))
+
+    def _make_room(self) -> None:
+        self._sweeper.codes.make_room(_WORKING_BYTES)
+        if "_atlas" in vars(self) and not boxes.fits(self.block, _WORKING_BYTES):
+            if self._tracker is not None:
+                self._tracker.forget()
+            self._atlas.close()
 
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
         metric = self.block.metric
@@ -90,12 +110,12 @@ class CpuKernel(PortableKernel):
         return tracker.labels
 
     def costs(self) -> Array:
-        self._sweeper.codes.make_room(_WORKING_BYTES)
+        self._make_room()
         return self._costs_to(self._tracker.labels, self._centers)
 
     def runner_up(self) -> tuple[Array, Array]:
-        self._sweeper.codes.make_room(_WORKING_BYTES)
-        tracker = Tracker(self._sweeper, tracked=False, barred=self._tracker.search.labels)
+        self._make_room()
+        tracker = Tracker(self._sweeper, tracked=False, barred=self._tracker.labels)
         tracker.follow(self._centers)
         return tracker.labels, self._costs_to(tracker.labels, self._centers)
 
@@ -108,7 +128,7 @@ class CpuKernel(PortableKernel):
     def medians(self) -> Array:
         if self._mirror and self.block.weights is not None:
             return super().medians()
-        self._sweeper.codes.make_room(_WORKING_BYTES)
+        self._make_room()
         return cluster_medians(self._sweeper.team, self.block, self._tracker.labels, self._centers)
 
     def count(self, brackets: Brackets) -> Counts:
@@ -124,7 +144,7 @@ class CpuKernel(PortableKernel):
     def seeder(self) -> Seeder:
         if self._tracker is not None:
             self._tracker.forget()
-        return CpuSeeder(self._sweeper)
+        return CpuSeeder(self._sweeper, (lambda: self._atlas) if self._boxed else None)
 
     def forget(self) -> None:
         super().forget()
@@ -133,3 +153,4 @@ class CpuKernel(PortableKernel):
     def close(self) -> None:
         super().close()
         self._sweeper.close()
+        vars(self).pop("_atlas", None)

@@ -9,33 +9,34 @@ from ..._core.contract import Tally
 from ..portable.anchors import CANCELLED, LOST, PIVOT
 from .anchors import add_gaps, close_gaps, move_gap, set_anchor
 from .book import FADED, Book, Part, add, clear, cost_of, holds, merged, pull_of, saved, slab_of, sums_of
+from .codes import Codes
 from .jit import Entry, inline, task
 from .rows import IDLE, ONE, PULL, SQUARE, dot, read_batch
 from .scratch import DOUBTFUL, MOST_ROWS, Scratch
-from .search import Search
 from .team import Team
+from .trail import Trail
 from .vectors import load, prefetch, prefetch_span, store, store_first
 
 
 class Ledger:
-    def __init__(self, search: Search, k: int, *, watchful: bool) -> None:
-        self.book = Book(search, k, watchful=watchful)
+    def __init__(self, trail: Trail, k: int, *, watchful: bool) -> None:
+        self.book = Book(trail, k, watchful=watchful)
         self.doubtful = False  # the last tally may differ from the exact sums'
 
-    def move_runs(self, team: Team[Scratch], start: int, stop: int) -> None:
+    def move_runs(self, team: Team[Scratch], codes: Codes, start: int, stop: int) -> None:
         """Bring up to date the slabs that end within these runs of tiles."""
-        book, codes = self.book, self.book.search.codes
+        book = self.book
         first, last = (
             book.slabs if run * codes.run >= codes.tiles else run * codes.run // book.slab_tiles
             for run in (start, stop)
         )
         book.parts = team.size
-        cycles = (last - first) * book.slab_tiles * book.tile * (2 * book.rows.d + 40)
+        cycles = (last - first) * book.slab_tiles * book.tile * (2 * book.trail.rows.d + 40)
         team.run(_move_rows, book, last * book.parts, cycles, first * book.parts)
 
     def tally(self, team: Team[Scratch], changed: int, *, moved: bool = False) -> Tally:
         """`moved` says that `move_runs` has seen every run."""
-        book, rows, k = self.book, self.book.rows, self.book.k
+        book, rows, k = self.book, self.book.trail.rows, self.book.k
         book.fresh = book.fresh or (2 * changed > rows.n and not moved)
         if book.fresh:
             book.peaks[:] = book.anchored[:] = 0
@@ -59,7 +60,7 @@ class Ledger:
 
     def _over_slabs(self, team: Team[Scratch], entry: Entry, visits: int) -> None:
         book = self.book
-        cycles = visits * (2 * book.rows.d + 40)
+        cycles = visits * (2 * book.trail.rows.d + 40)
         hands = team.hands(cycles)
         book.parts = -(-hands // book.slabs)
         team.run(entry, book, book.slabs * book.parts, cycles)
@@ -79,14 +80,14 @@ def _move_rows(book: Book, scratch: Scratch, index: int) -> None:
     # Moves gather over several tiles, so that their scattered rows can be fetched together.
     base, listed = begin, 0
     for start in range(begin, end, size):
-        count = min(size, end - start) if book.fresh else book.search.move_counts[start // size]
-        prefetch_span(book.search.moves + (start + 2 * size), 4 * count + 64)
+        count = min(size, end - start) if book.fresh else book.trail.move_counts[start // size]
+        prefetch_span(book.trail.moves + (start + 2 * size), 4 * count + 64)
         for i in range(count):
-            move = i - MOST_ROWS if book.fresh else book.search.moves[start + i]
+            move = i - MOST_ROWS if book.fresh else book.trail.moves[start + i]
             row, old = start + (move & (MOST_ROWS - 1)), move // MOST_ROWS
             picks[listed], olds[listed] = row - base, old if holds(part, old) else -1
-            prefetch(book.search.labels + row)
-            listed += book.parts == 1 or holds(part, book.search.labels[row]) | (olds[listed] >= 0)
+            prefetch(book.trail.labels + row)
+            listed += book.parts == 1 or holds(part, book.trail.labels[row]) | (olds[listed] >= 0)
         if listed >= size // 2 or start + size >= end or start + 2 * size - base > 2**16:
             _move_listed(book, scratch, slab, part, base, listed)
             base, listed = start + size, 0
@@ -94,7 +95,7 @@ def _move_rows(book: Book, scratch: Scratch, index: int) -> None:
 
 @inline
 def _move_listed(book: Book, scratch: Scratch, slab: int, part: Part, start: int, listed: int) -> None:
-    rows, width = book.rows, book.width
+    rows, width = book.trail.rows, book.width
     table = sums_of(book, book.table, width, slab * book.k)
     for first in range(0, listed, rows.batch):
         batch = read_batch(rows, start, scratch.picks, first, listed, scratch.values, scratch.blank)
@@ -104,7 +105,7 @@ def _move_listed(book: Book, scratch: Scratch, slab: int, part: Part, start: int
             pull, idle = pull_of(rows, scratch, start + picks[i], i)
             square = 1.0 if rows.unit else dot(rows, values, values)
             if not book.fresh:
-                new, old = int64(book.search.labels[start + picks[i]]), int64(olds[i])
+                new, old = int64(book.trail.labels[start + picks[i]]), int64(olds[i])
                 if book.anchored[new] and holds(part, new):
                     move_gap(book, scratch, slab, new, values, pull)
                 if old >= 0 and book.anchored[old]:
@@ -115,7 +116,7 @@ def _move_listed(book: Book, scratch: Scratch, slab: int, part: Part, start: int
             extra = values + rows.d
             extra[SQUARE], extra[PULL], extra[IDLE], extra[ONE] = square * pull, pull, idle, 1.0
         for i in range(batch):
-            values, new = scratch.values + i * rows.pitch, book.search.labels[start + picks[i]]
+            values, new = scratch.values + i * rows.pitch, book.trail.labels[start + picks[i]]
             if holds(part, new):
                 add(book, sums_of(book, table, width, new), values, 1.0, width)
             if olds[i] >= 0:
@@ -124,10 +125,10 @@ def _move_listed(book: Book, scratch: Scratch, slab: int, part: Part, start: int
 
 @task
 def _close_clusters(book: Book, scratch: Scratch, index: int) -> None:
-    rows, k, d = book.rows, book.k, book.rows.d
+    rows, k, d = book.trail.rows, book.k, book.trail.rows.d
     for j in range(index * book.span, min((index + 1) * book.span, k)):
         sums = merged(book, scratch, book.table, book.width, j)
-        center = book.search.panels.exact + j * rows.pitch
+        center = book.trail.centers + j * rows.pitch
         squares, weight, idle, count = sums[d + SQUARE], sums[d + PULL], sums[d + IDLE], sums[d + ONE]
         for f in range(0, d, 8):
             store_first(book.sums + (j * d + f), load(sums + f, 8), d - f)

@@ -1,15 +1,19 @@
 """Drawing rows by mass: a row's gap to the nearest centre so far, times its weight."""
 
+from typing import Self
+
 import numpy as np
 from numba import float64
 
-from .jit import Entry, call_address, inline
+from .jit import Entry, call_address, inline, task
 from .rows import Rows
-from .scratch import STEP
+from .scratch import STEP, Scratch
 from .structs import F64, I64, Struct
+from .team import Team
 from .vectors import at_address, load, load_first, splat, total
 
 TRIALS = 16  # candidates in one pass
+_RUN = 16  # tiles a task
 
 
 class Lots(Struct):
@@ -26,6 +30,13 @@ class Lots(Struct):
     def __init__(self, rows: Rows, tile: int, gaps: np.ndarray) -> None:
         tiles = -(-rows.n // tile)
         super().__init__(rows=rows, tile=tile, tiles=tiles, gaps=gaps, masses=np.zeros(tiles))
+        self.stale = False  # the gaps have changed since the masses were found
+
+    def weighed(self, team: Team[Scratch]) -> Self:
+        if self.stale:
+            team.run(_weigh_tiles, self, -(-self.tiles // _RUN), self.rows.n)
+            self.stale = False
+        return self
 
     def draw(self, fractions: np.ndarray) -> np.ndarray:
         self.targets, self.drawn = np.array(fractions, np.float64), np.zeros(len(fractions), np.int64)
@@ -40,6 +51,12 @@ def weigh(lots: Lots, index: int) -> None:
         gaps = load(lots.gaps + r, STEP)
         mass += gaps * load_first(rows.weights + r, STEP, min(STEP, rows.n - r)) if rows.weighted else gaps
     lots.masses[index] = total(mass)
+
+
+@task
+def _weigh_tiles(lots: Lots, _: Scratch, run: int) -> None:
+    for index in range(run * _RUN, min((run + 1) * _RUN, lots.tiles)):
+        weigh(lots, index)
 
 
 @Entry

@@ -62,9 +62,6 @@ class Measurer(Struct):
         self.alarm, self._tasks = np.zeros(1, np.uint8), -(-lots.tiles // self.run)
         sweeper.team.run(_start_tiles, self, self._tasks, 2 * rows.n)
 
-    def weighed(self) -> Lots:
-        return self.lots
-
     def gaps_of(self, rows: np.ndarray) -> np.ndarray:
         block, gaps = self._sweeper.codes.block, self.lots.gaps[rows]
         if not self.lots.refresh:

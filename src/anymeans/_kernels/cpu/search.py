@@ -21,6 +21,7 @@ from .rows import read_batch
 from .scratch import CHANGED, DOTS, GAPS, MOST_ROWS, REREAD, STEP, Scratch, enlist
 from .settle import settle
 from .structs import F32, I32, U16, Struct
+from .trail import Trail
 from .vectors import (
     Vec,
     at_address,
@@ -63,8 +64,7 @@ class Search(Struct):
     first: bool  # nor do the labels
     tracked: bool  # bounds and moves are kept
     bounds: F32  # for each tile: the upper bounds, then each group's lower bounds
-    moves: I32  # for each tile: old label * MOST_ROWS + row, for the rows that moved
-    move_counts: I32
+    trail: Trail
     neighbourly: bool
     neighbours: Neighbours
     on_trial: bool  # the codes are given up if they pass their `stakes`
@@ -391,6 +391,6 @@ def _record_moves(search: Search, scratch: Scratch, index: int, active: int) -> 
         moved = enlist(scratch, scratch.picks, moved, i, differs & (iota(ROWS) < active - i))
     for j in range(moved):
         i = scratch.picks[j]
-        search.moves[start + j] = scratch.before[i] * MOST_ROWS + scratch.active[i]
-    search.move_counts[index] = moved
+        search.trail.moves[start + j] = scratch.before[i] * MOST_ROWS + scratch.active[i]
+    search.trail.move_counts[index] = moved
     scratch.counts[CHANGED] += moved

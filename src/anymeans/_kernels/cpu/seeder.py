@@ -1,7 +1,11 @@
 """The k-means++ state of one block."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from .boxes.atlas import Atlas
+from .boxes.prospector import Prospector
 from .lots import TRIALS
 from .measurer import WIDEST, Measurer, row_cycles
 from .processor import LANES
@@ -17,20 +21,22 @@ _ROWS_A_CANDIDATE = 16  # in X, so that copies of a pool fit in the memory promi
 class CpuSeeder:
     """See `Seeder`. The first candidates win many rows, so all are measured. Later the filter may pay."""
 
-    def __init__(self, sweeper: Sweeper) -> None:
+    def __init__(self, sweeper: Sweeper, atlas: Callable[[], Atlas] | None) -> None:
+        self._atlas = atlas
         self._sweeper, self._block, self._added = sweeper, sweeper.codes.block, 0
         gaps = aligned(self._block.n + MOST_ROWS, np.float64)
         measured = not self._block.metric.unit and self._block.d <= WIDEST
+        self._method: Measurer | Sifter | Prospector
         self._method = Measurer(sweeper, gaps) if measured else Sifter(sweeper, gaps, 0)
         self._tried: np.ndarray | None = None
         self._pool: np.ndarray | None = None  # the rows last drawn
 
     def mass(self) -> float:
         factor = self._block.metric.cost_factor if self._added else 1
-        return float(np.add.reduce(self._method.weighed().masses)) * factor
+        return float(np.add.reduce(self._method.lots.weighed(self._sweeper.team).masses)) * factor
 
     def draw(self, fractions: np.ndarray) -> np.ndarray:
-        self._drawn, self._pool = self._method.weighed().draw(fractions), None
+        self._drawn, self._pool = self._method.lots.weighed(self._sweeper.team).draw(fractions), None
         return self._drawn
 
     def costs(self, rows: np.ndarray) -> np.ndarray:
@@ -41,13 +47,18 @@ class CpuSeeder:
             places = None
         if isinstance(self._method, Measurer) and self._filter_pays(len(candidates), places is not None):
             self._method.catch_up()
-            self._method = Sifter(self._sweeper, self._method.lots.gaps, self._added)
+            sweeper, lots = self._sweeper, self._method.lots
+            self._method = (
+                Sifter(sweeper, lots.gaps, self._added)
+                if self._atlas is None
+                else Prospector(sweeper, self._atlas(), lots, self._added)
+            )
         if len(candidates) > TRIALS:
             gains = np.concatenate([self.gains(candidates[:TRIALS]), self.gains(candidates[TRIALS:])])
             self._tried = None
             return gains
         self._tried = candidates
-        if isinstance(self._method, Measurer):
+        if not isinstance(self._method, Sifter):
             gains = self._method.gains(candidates)
         elif places is None:
             gains = self._method.gains(candidates[:], np.arange(len(candidates)))
@@ -63,6 +74,8 @@ class CpuSeeder:
 
     def _filter_pays(self, trials: int, pooled: bool) -> bool:
         """In cycles a row. A candidate wins about as many rows as each centre so far has."""
+        if self._atlas is not None:
+            return pooled
         rows, codes = self._method.lots.rows, self._sweeper.codes
         panels = 1.15 * trials / LANES if pooled else -(-trials // LANES)  # some of a pool is never used
         screening = panels * (7 + 0.6 * codes.width) + (0 if self._block.resident else rows.d + 30)

@@ -9,7 +9,7 @@ from ..._core.contract import POOL
 from .codes import BLANK, Codes
 from .encoding import open_tile
 from .jit import inline, task
-from .lots import Lots, weigh
+from .lots import Lots
 from .rows import open_batch, row_gap
 from .scratch import REREAD, STEP, Scratch, enlist
 from .screen import PLANE, Screen
@@ -42,17 +42,11 @@ class Sifter(Struct):
         self.lots, self.center = Lots(codes.rows, codes.tile, gaps), aligned(codes.rows.pitch, np.float64)
         self.places, self.tile_gains = np.zeros(POOL, np.int64), np.zeros((1, codes.tiles))
         self.found = np.empty(len(gaps) if codes.rows.d >= _NOTED_FROM else 0)
-        self._sweeper, self._weighed, self._noted = sweeper, False, -1
+        self._sweeper, self._noted, self.lots.stale = sweeper, -1, True
         self._pool: np.ndarray | None = None
         sweeper.stay()
         if not added:
             sweeper.run(_start_tile, self, codes.tiles, 10 * codes.rows.n)
-
-    def weighed(self) -> Lots:
-        if not self._weighed:
-            self._sweeper.team.run(_weigh_tiles, self, self._runs(), self.codes.rows.n)
-            self._weighed = True
-        return self.lots
 
     def gaps_of(self, rows: np.ndarray) -> np.ndarray:
         return self.gaps[rows]
@@ -89,7 +83,7 @@ class Sifter(Struct):
             self.center[: self.codes.rows.d] = self.codes.block.see(candidates[index : index + 1])[0]
         share = 1 / self.added if tried else 1
         self._sweeper.team.run(_add_to_tiles, self, self._runs(), self._cycles(share))
-        self.added, self._weighed = self.added + 1, False
+        self.added, self.lots.stale = self.added + 1, True
 
     def _runs(self) -> int:
         return self.codes.share_out(1)
@@ -110,12 +104,6 @@ def _start_tile(job: Sifter, scratch: Scratch, index: int) -> None:
 @inline
 def _tiles(codes: Codes, run: int) -> tuple[int, int]:
     return run * codes.run, min((run + 1) * codes.run, codes.tiles)
-
-
-@task
-def _weigh_tiles(job: Sifter, _: Scratch, run: int) -> None:
-    for index in range(*_tiles(job.codes, run)):
-        weigh(job.lots, index)
 
 
 @inline

@@ -109,7 +109,7 @@ class Sweeper:
             self.stream(entry, job, tasks, cycles, behind)
         finally:
             alarm, codes.alarm[0] = codes.alarm[0], 0
-        counts = self._collect()
+        counts = self.collect()
         if alarm:
             if alarm == WILD:
                 codes.check()
@@ -144,7 +144,7 @@ class Sweeper:
             reading=reading, measuring=measuring, saving=saving, allowance=_RESTART_CYCLES + dense / 200
         )
 
-    def _collect(self) -> list[int]:
+    def collect(self) -> list[int]:
         counts = [scratch.counts.tolist() for scratch in self.team.scratches]
         for scratch in self.team.scratches:
             scratch.counts.fill(0)

@@ -17,6 +17,7 @@ from .scratch import MOST_GROUPS, STEP, Scratch
 from .search import Search, search_tiles
 from .structs import I32, Struct, aligned
 from .sweeper import Behind, Sweeper
+from .trail import Trail
 from .vectors import load, store_first
 
 _GROUP_WORDS = 64  # a group's dot products must outweigh the upkeep of its bounds
@@ -55,6 +56,8 @@ class Tracker:
         padded = codes.tiles * codes.tile
         search: Any = Search(codes=codes, panels=None, labels=np.empty(padded, np.int32), tracked=tracked)
         self.search = search
+        search.trail = Trail(rows=codes.rows, tile=codes.tile) if tracked else None
+        self.trail = search.trail
         search.barring = barred is not None
         search.barred = barred
         self.labels = search.labels[: codes.rows.n]
@@ -77,7 +80,8 @@ class Tracker:
             self._regroup(centers)
         if search.tracked and search.bounds is None:
             search.bounds = _room_for_bounds(len(search.labels) * (search.panels.groups + 1))
-            search.moves, search.move_counts = np.empty_like(search.labels), np.zeros(codes.tiles, np.int32)
+            self.trail.labels = search.labels
+            self.trail.make_room(codes.tiles)
             search.fresh = True
         search.panels.pack(sweeper.team, centers)
         if search.neighbourly and not search.fresh:
@@ -126,7 +130,9 @@ class Tracker:
 
     def forget(self) -> None:
         """Let go of all but the labels. The next search starts afresh."""
-        self.search.replace(bounds=None, moves=None)
+        self.search.replace(bounds=None)
+        if self.search.tracked:
+            self.trail.forget()
 
     def _regroup(self, centers: np.ndarray) -> None:
         search, codes, k = self.search, self._sweeper.codes, len(centers)
@@ -147,11 +153,15 @@ class Tracker:
         if old is not None and old.groups != groups:
             self.forget()
         search.panels = search.neighbours = old = None
+        if search.tracked:
+            self.trail.replace(centers=None)
         search.panels = Panels(codes, Rows(centers, codes.block.metric.name), groups, order)
         if across.suits(codes.kind, codes.width) and not search.barring:
             search.panels.least_keys = across.least_keys_across(codes.kind, codes.width).address
         else:
             search.panels.least_keys = least_keys(codes.kind, barring=search.barring).address
         search.panels.row_keys = row_keys(codes.kind).address
+        if search.tracked:
+            self.trail.centers = search.panels.exact
         if search.neighbourly:
             search.neighbours = Neighbours(search.panels)

@@ -1,0 +1,190 @@
+"""Exact labels from boxes: a centre is dropped where another is nearer throughout (Kanungo et al. 2002)."""
+
+import math
+
+import numpy as np
+from numba import float64, int32, uint16
+
+from ..jit import inline, routine, task
+from ..scratch import CHANGED, GAPS, MOST_ROWS, Scratch
+from ..structs import F64, I32, U16, Struct
+from ..sweeper import Behind, Sweeper
+from ..trail import Trail
+from ..vectors import (
+    bits,
+    load,
+    local,
+    lowest_bit,
+    maximum,
+    minimum,
+    multiply_add,
+    prefetch,
+    prefetch_span,
+    select,
+    splat,
+    store,
+    view,
+)
+from . import WIDEST
+from .atlas import FAN, LEAF, STRIP, TASK, TILE, Atlas, box_of, gaps_to, send_for, sides, strips
+
+_MARGIN, _TINY = 2.0**-40, 1e-300  # far more than a gap's rounding and underflow
+_PIVOTS = WIDEST * FAN
+
+
+class Finder(Struct):
+    """Like a `Tracker`, but it keeps no bounds, so the centres may move as they like."""
+
+    atlas: Atlas
+    trail: Trail  # in the atlas's order
+    k: int
+    first: bool  # the labels say nothing yet
+    everyone: I32  # 0, 1, 2, ...
+    # The one centre of each box, or -1.
+    leaf_owners: I32
+    tile_owners: I32
+    out: I32
+
+    def __init__(self, sweeper: Sweeper, atlas: Atlas, k: int) -> None:
+        atlas.open()
+        super().__init__(atlas=atlas, k=k, first=True, everyone=np.arange(k, dtype=np.int32))
+        self.trail = Trail(tile=TILE, labels=np.empty(atlas.padded, np.int32), rows=atlas.rows)
+        self.leaf_owners, self.tile_owners = (
+            np.full(atlas.padded // size, -1, np.int32) for size in (LEAF, TILE)
+        )
+        self._sweeper, self._cycles = sweeper, 4.0 * atlas.padded
+
+    def follow(self, centers: np.ndarray, behind: Behind = None) -> int:
+        """Label the rows, and count those whose label changed."""
+        atlas, trail, team = self.atlas, self.trail, self._sweeper.team
+        if trail.moves is None:
+            atlas.open()
+            trail.rows, trail.centers = atlas.rows, np.zeros((self.k, atlas.rows.pitch))
+            trail.make_room(atlas.tasks * FAN)
+        trail.centers[:, : atlas.rows.d] = centers
+        team.run(_label_boxes, self, atlas.tasks, self._cycles)
+        counts = self._sweeper.collect()
+        self._cycles, self.first = atlas.tasks * (30 * self.k + 2000) + 25 * counts[GAPS], False
+        return counts[CHANGED]
+
+    @property
+    def labels(self) -> np.ndarray:
+        """A copy, in the block's order."""
+        atlas, n = self.atlas, self._sweeper.rows.n
+        self.out = out = np.empty(n, np.int32)
+        self._sweeper.team.run(_scatter, self, atlas.tasks, 2 * n)
+        self.replace(out=None)
+        return out
+
+    def copy_labels(self) -> np.ndarray:
+        return self.labels
+
+    def keep_groups(self) -> None:
+        """There are none."""
+
+    def forget(self) -> None:
+        """Let go of all but the labels."""
+        self.trail.forget()
+        self.trail.rows = None  # type: ignore[assignment]
+
+
+@task
+def _scatter(job: Finder, _: Scratch, index: int) -> None:
+    order, labels, out = job.atlas.order, job.trail.labels, job.out
+    for row in range(index * TASK, min((index + 1) * TASK, job.atlas.n)):
+        out[order[row]] = labels[row]
+
+
+@routine
+def _prune(job: Finder, boxes: F64, owners: I32, centers: I32, count: int, alive: U16) -> int:
+    """Give each of the `centers` a bit in `alive` for each box where it may be the nearest to some row.
+
+    Returns the bits of the boxes whose labels may have changed.
+    """
+    rows, pivots = job.atlas.rows, local(float64, _PIVOTS)
+    zeros = splat(0, float64, FAN)
+    # A box's pivot is the centre whose furthest corner is the nearest.
+    reach, pivot = zeros + math.inf, splat(0, int32, FAN)
+    for i in range(count):
+        center, furthest = job.trail.centers + centers[i] * rows.pitch, zeros
+        for f in range(rows.d):
+            low, high = sides(boxes, f)
+            step = maximum(center[f] - low, high - center[f])
+            furthest = multiply_add(step, step, furthest)
+        nearer = (furthest < reach) | (reach == math.inf)
+        reach, pivot = select(nearer, furthest, reach), select(nearer, centers[i], pivot)
+        for f in range(rows.d):
+            store(pivots + f * FAN, select(nearer, center[f], load(pivots + f * FAN, FAN)))
+
+    rivals, margin = splat(0, int32, FAN), reach * _MARGIN + _TINY
+    for i in range(count):
+        center, its, pivots_gap = job.trail.centers + centers[i] * rows.pitch, zeros, margin
+        for f in range(rows.d):
+            (low, high), other = sides(boxes, f), load(pivots + f * FAN, FAN)
+            corner = select(other < center[f], high, low)  # where it does best against the pivot
+            its = multiply_add(corner - center[f], corner - center[f], its)
+            pivots_gap = multiply_add(corner - other, corner - other, pivots_gap)
+        alive[i] = bits(its <= pivots_gap)
+        rivals = select(its <= pivots_gap, rivals + 1, rivals)
+    before, now = load(owners, FAN), select(rivals == 1, pivot, -1)
+    store(owners, now)
+    return bits((now < 0) | (now != before))
+
+
+@inline
+def _survivors(centers: I32, count: int, alive: U16, box: int, out: I32) -> int:
+    """List the centres that are alive in one box, still in rising order."""
+    listed = 0
+    for first in range(0, count, FAN):
+        found = bits(load(alive + first, FAN) & (1 << box) != 0) & (1 << min(FAN, count - first)) - 1
+        while found:
+            out[listed], listed, found = centers[first + lowest_bit(found)], listed + 1, found & (found - 1)
+    return listed
+
+
+@task
+def _label_boxes(job: Finder, scratch: Scratch, index: int) -> None:
+    atlas, trail, room = job.atlas, job.trail, job.k + FAN
+    near = view(scratch.bounds, int32)
+    nearer, in_tiles = near + room, view(near + 2 * room, uint16)
+    in_leaves, boxes = in_tiles + room, box_of(atlas, atlas.tiles, index)
+    tiles = _prune(job, boxes, job.tile_owners + index * FAN, job.everyone, job.k, in_tiles)
+    store(trail.move_counts + index * FAN, splat(0, int32, FAN))
+    while tiles:
+        tile, tiles = index * FAN + lowest_bit(tiles), tiles & (tiles - 1)
+        prefetch_span(box_of(atlas, atlas.leaves, index * FAN + lowest_bit(tiles)), 16 * FAN * atlas.rows.d)
+        count, moved = _survivors(job.everyone, job.k, in_tiles, tile % FAN, near), 0
+        boxes = box_of(atlas, atlas.leaves, tile)
+        leaves = _prune(job, boxes, job.leaf_owners + tile * FAN, near, count, in_leaves)
+        scratch.counts[GAPS] += count
+        coming = leaves
+        while coming:
+            row, coming = tile * TILE + lowest_bit(coming) * LEAF, coming & (coming - 1)
+            send_for(atlas, row)
+            prefetch(trail.labels + row), prefetch(trail.labels + (row + 16))
+        while leaves:
+            leaf, leaves = lowest_bit(leaves), leaves & (leaves - 1)
+            listed = _survivors(near, count, in_leaves, leaf, nearer)
+            scratch.counts[GAPS] += listed
+            for r in range(leaf * LEAF, (leaf + 1) * LEAF, STRIP):
+                moved = _label_strip(job, tile * TILE, r, nearer, listed, moved)
+        trail.move_counts[tile] = moved
+        scratch.counts[CHANGED] += moved
+
+
+@inline
+def _label_strip(job: Finder, start: int, r: int, centers: I32, count: int, moved: int) -> int:
+    """Label the strip at `r` in the tile from `start`, and add to the tile's `moved` moves."""
+    atlas, trail, row = job.atlas, job.trail, start + r
+    label, best = splat(centers[0], int32, STRIP), splat(math.inf, float64, STRIP)
+    columns = strips(atlas, row)
+    for i in range(count):
+        gaps = gaps_to(columns, trail.centers + centers[i] * atlas.rows.pitch, atlas.rows.d)
+        label, best = select(gaps < best, centers[i], label), minimum(gaps, best)
+    changed = 0 if job.first else bits(label != load(trail.labels + row, STRIP))
+    while changed:
+        i, changed = lowest_bit(changed), changed & (changed - 1)
+        trail.moves[start + moved] = trail.labels[row + i] * MOST_ROWS + (r + i)
+        moved += row + i < atlas.n
+    store(trail.labels + row, label)
+    return moved
