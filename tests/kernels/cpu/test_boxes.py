@@ -28,7 +28,7 @@ def boxed(X, metric, weights=None):
 
 
 class TestContract(KernelContract):
-    metrics = ("euclidean",)
+    metrics = ("euclidean", "cosine")
     shape = (1403, 3, 9)
     shapes = ((1, 1, 1), (2, 3, 2), (7, 1, 9), (33, 2, 1), (513, 4, 33), (300, 3, 260), (17_001, 2, 18))
 
@@ -40,6 +40,7 @@ class TestContract(KernelContract):
 @settings(max_examples=100)
 @given(
     kind=st.sampled_from(list(cases.KINDS)),
+    metric=st.sampled_from(["euclidean", "cosine"]),
     dtype=st.sampled_from(["f4", "f8"]),
     weights=st.sampled_from([None, *cases.WEIGHTS]),
     n=st.sampled_from([1025, 8192, 8193]),
@@ -48,10 +49,10 @@ class TestContract(KernelContract):
     moves=st.lists(st.sampled_from(cases.MOVES), min_size=1, max_size=4),
     seed=st.integers(0, 1000),
 )
-def test_every_step_is_brute_force(kind, dtype, weights, n, d, k, moves, seed):
+def test_every_step_is_brute_force(kind, metric, dtype, weights, n, d, k, moves, seed):
     rng = np.random.default_rng(seed)
     X, weights = cases.KINDS[kind](rng, n, d).astype(dtype), weights and cases.WEIGHTS[weights](rng, n)
-    with closing(Subject(boxed, X, "euclidean", weights, np.float64, 1e-9)) as subject:
+    with closing(Subject(boxed, X, metric, weights, np.float64, 1e-9)) as subject:
         subject.walk(rng, k, moves)
         assert isinstance(subject.kernel._tracker, Finder)
         subject.seed_from_pools(rng)

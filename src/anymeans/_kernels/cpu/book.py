@@ -54,7 +54,16 @@ class Book(Struct):
         width, tiles = (rows.d + 4 + 7) // 8 * 8, -(-rows.n // tile)
         # Rows for each sum in a slab. Parts read a row twice, which costs more if it is stored by columns.
         depth = 256 if rows.row_bytes else 32
-        slabs = max(1, min(32, rows.n // (depth * k), rows.n * rows.d // 50_000, 2**19 // (k * width)))
+        slabs = max(
+            1,
+            min(
+                32,
+                max(8, rows.n >> 18),
+                rows.n // (depth * k),
+                rows.n * rows.d // 50_000,
+                2**19 // (k * width),
+            ),
+        )
         super().__init__(trail=trail, k=k, tile=tile, width=width, fresh=True, slab_tiles=-(-tiles // slabs))
         self.slabs = -(-tiles // self.slab_tiles)
         self.span = max(1, min(16, _SUMS_A_TASK // (self.slabs * width)))

@@ -94,6 +94,9 @@ class Codes(Struct):
         self.kind, self.narrow, self.floating = kind, kind == "int8", not kind.startswith("int")
         size, span = (1, INT8_SPAN) if self.narrow else (4 if self.floating else 2, 1)
         self.width = -(-self.rows.d * size // (4 * span)) * span
+        self.drop()
+
+    def drop(self) -> None:
         self.kept = self.ready = False
         self.replace(words=None, stats=None)
 
@@ -129,4 +132,4 @@ class Codes(Struct):
     def make_room(self, size: int) -> None:
         """Let the codes go, to be made again, if `size` more bytes a row would break the memory promise."""
         if not self._fits(4 + size) and self.kept:
-            self.use(self.kind)
+            self.drop()

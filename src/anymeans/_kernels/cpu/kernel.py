@@ -55,6 +55,7 @@ class CpuKernel(PortableKernel):
             if self._boxed and len(centers) <= boxes.MOST_CENTERS:
                 self._tracker = Finder(self._sweeper, self._atlas, len(centers))
             else:
+                self._close_atlas()
                 self._tracker = Tracker(self._sweeper, tracked=True)
             self._sums = Ledger(self._tracker.trail, len(centers), watchful=self._mirror)
         self._centers = centers
@@ -88,9 +89,13 @@ class CpuKernel(PortableKernel):
 
     def _make_room(self) -> None:
         self._sweeper.codes.make_room(_WORKING_BYTES)
-        if "_atlas" in vars(self) and not boxes.fits(self.block, _WORKING_BYTES):
-            if self._tracker is not None:
-                self._tracker.forget()
+        if self._boxed and not boxes.fits(self.block, _WORKING_BYTES):
+            self._close_atlas()
+
+    def _close_atlas(self) -> None:
+        if isinstance(self._tracker, Finder):
+            self._tracker.forget()
+        if "_atlas" in vars(self):
             self._atlas.close()
 
     def means(self, centers: Array, tally: Tally) -> tuple[Array, float] | None:
@@ -144,6 +149,8 @@ class CpuKernel(PortableKernel):
     def seeder(self) -> Seeder:
         if self._tracker is not None:
             self._tracker.forget()
+        if self.block.metric.unit:  # whose first rounds need codes
+            self._close_atlas()
         return CpuSeeder(self._sweeper, (lambda: self._atlas) if self._boxed else None)
 
     def forget(self) -> None:

@@ -40,7 +40,7 @@ from .vectors import (
 SQUARE, PULL, IDLE, ONE = range(4)
 _COLUMNS_AHEAD = 16
 _PLAIN = {np.dtype(np.float32), np.dtype(np.float64)}
-_UNIT_LIMIT = unit_limit(np.finfo(np.float64).max)
+UNIT_LIMIT = unit_limit(np.finfo(np.float64).max)
 
 
 class Rows(Struct):
@@ -281,9 +281,9 @@ def _reader(dtype: np.dtype) -> Entry:
 def normalise(rows: Rows, row: F64) -> float:
     """Scale a row to unit length. Returns its norm, or -1 if that is out of range."""
     squares, d = dot(rows, row, row), rows.d
-    extreme = squares > _UNIT_LIMIT or squares < 1 / _UNIT_LIMIT
+    extreme = squares > UNIT_LIMIT or squares < 1 / UNIT_LIMIT
     if extreme:
-        factor = 1 / _UNIT_LIMIT if squares > 1 else _UNIT_LIMIT
+        factor = 1 / UNIT_LIMIT if squares > 1 else UNIT_LIMIT
         for f in range(0, d, 8):
             store(row + f, load(row + f, 8) * factor)
         squares = dot(rows, row, row)
@@ -302,7 +302,7 @@ def _normalise_eight(rows: Rows, first: F64) -> bool:
     for f in range(rows.d):
         column = load_apart(first + f, 8, 8 * rows.pitch)
         squares += column * column
-    if bits((squares <= _UNIT_LIMIT) & (squares >= 1 / _UNIT_LIMIT)) != 0xFF:
+    if bits((squares <= UNIT_LIMIT) & (squares >= 1 / UNIT_LIMIT)) != 0xFF:
         return False
     store(norms, sqrt(squares))
     for i in range(8):

@@ -45,14 +45,7 @@ class CpuSeeder:
     def gains(self, candidates: np.ndarray, places: np.ndarray | None = None) -> np.ndarray:
         if places is not None and self._block.n < _ROWS_A_CANDIDATE * len(self._drawn):
             places = None
-        if isinstance(self._method, Measurer) and self._filter_pays(len(candidates), places is not None):
-            self._method.catch_up()
-            sweeper, lots = self._sweeper, self._method.lots
-            self._method = (
-                Sifter(sweeper, lots.gaps, self._added)
-                if self._atlas is None
-                else Prospector(sweeper, self._atlas(), lots, self._added)
-            )
+        self._reconsider(len(candidates), pooled=places is not None)
         if len(candidates) > TRIALS:
             gains = np.concatenate([self.gains(candidates[:TRIALS]), self.gains(candidates[TRIALS:])])
             self._tried = None
@@ -72,10 +65,22 @@ class CpuSeeder:
         self._method.add(candidates, index, candidates is self._tried)
         self._added, self._tried = self._added + 1, None
 
+    def _reconsider(self, trials: int, *, pooled: bool) -> None:
+        sweeper, measured = self._sweeper, isinstance(self._method, Measurer)
+        boxed = self._atlas is not None and pooled and not isinstance(self._method, Prospector)
+        if not (boxed or (measured and self._atlas is None and self._filter_pays(trials, pooled))):
+            return
+        if isinstance(self._method, Measurer):
+            self._method.catch_up()
+        lots = self._method.lots
+        del self._method  # let go before allocating
+        if self._atlas is None:
+            self._method = Sifter(sweeper, lots.gaps, self._added)
+        else:
+            self._method = Prospector(sweeper, self._atlas(), lots, self._added)
+
     def _filter_pays(self, trials: int, pooled: bool) -> bool:
         """In cycles a row. A candidate wins about as many rows as each centre so far has."""
-        if self._atlas is not None:
-            return pooled
         rows, codes = self._method.lots.rows, self._sweeper.codes
         panels = 1.15 * trials / LANES if pooled else -(-trials // LANES)  # some of a pool is never used
         screening = panels * (7 + 0.6 * codes.width) + (0 if self._block.resident else rows.d + 30)

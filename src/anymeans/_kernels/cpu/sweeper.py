@@ -164,5 +164,5 @@ class Sweeper:
 
     def close(self) -> None:
         self.team.close()
-        self.codes.use(self.codes.kind)
+        self.codes.drop()
         self.codes.read_from(self.codes.block.X)

@@ -16,7 +16,7 @@ _SLACK = 32 * 2**20  # bytes, of the fixed part of the memory promise
 
 
 def suits(block: Block) -> bool:
-    plain = block.metric.name == "euclidean" and block.fitting and block.resident
+    plain = block.metric.additive and block.fitting and block.resident
     return plain and block.d <= WIDEST and _FEWEST_ROWS[block.d] <= block.n < _MOST_ROWS and fits(block, 0)
 
 

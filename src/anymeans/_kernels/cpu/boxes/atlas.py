@@ -6,22 +6,33 @@ from numba import float32, float64
 from ...._core.arrays import spans
 from ..columns import DEPTH, column_picker
 from ..jit import call_address, inline, task
-from ..processor import LANES
 from ..rows import Rows
 from ..scratch import Scratch
 from ..structs import F64, I32, U8, Struct, aligned
 from ..sweeper import Sweeper
-from ..vectors import Vec, convert, greatest, least, load, local, maximum, minimum, prefetch, store, view
+from ..vectors import (
+    Vec,
+    bits,
+    convert,
+    greatest,
+    iota,
+    least,
+    load,
+    local,
+    lowest_bit,
+    prefetch,
+    store,
+    view,
+)
 from . import WIDEST, stored_as
 from .curve import INDEX_BITS, Curve
+from .quartets import STRIP, Quartet, store_quartet, to_unit
 
 LEAF = 32  # rows
 FAN = 16  # leaves in a tile, and tiles in a task: their boxes are tested together, one a lane
 TILE, TASK = LEAF * FAN, LEAF * FAN * FAN
-STRIP = 2 * LANES  # rows of a leaf that are measured at a time
 _SHARED_FROM = 2**19  # rows
-_ROOM = WIDEST * DEPTH
-type Strips = tuple[Vec, Vec, Vec, Vec]
+_ROOM = WIDEST * max(DEPTH, LEAF)
 
 
 class Atlas(Struct):
@@ -37,6 +48,7 @@ class Atlas(Struct):
     # (boxes / FAN, d, 2, FAN): the least and the greatest value.
     leaves: F64
     tiles: F64
+    blank: U8  # under cosine, while the copy is made: by the block's row
 
     def __init__(self, sweeper: Sweeper) -> None:
         block = self._block = sweeper.codes.block
@@ -68,12 +80,16 @@ class Atlas(Struct):
         if self.columns is not None:
             return
         block, given = self._block, self.given
+        self._sweeper.codes.drop()  # there is no room for both
         columns = aligned(block.d * self.padded, stored_as(block), zeroed=False).reshape(block.d, -1)
         weights = None if block.weights is None else np.empty(self.padded)
-        self.columns, self.rows = columns, Rows(columns.T[: block.n], "euclidean", weights)
+        self.columns, self.rows = columns, Rows(columns.T[: block.n], block.metric.name, weights)
         self.rows.batch = given.longest_batch  # all that a scratch holds
         self.picker = column_picker(given.array.dtype).address
+        self.blank = blank = np.zeros(block.n * given.unit, bool)
         self._sweeper.team.run(_fill, self, self.tasks, self.n * (10 + 5 * block.d))
+        self.replace(blank=None)
+        vars(block).setdefault("blank", blank if blank.any() else None)  # which spares a pass on one thread
 
     def close(self) -> None:
         """Let the copy go. The order stays, so that `open` is quick."""
@@ -93,7 +109,7 @@ def sides(boxes: F64, f: int) -> tuple[Vec, Vec]:
 
 
 @inline
-def strip(atlas: Atlas, f: int, row: int) -> Vec:
+def _strip(atlas: Atlas, f: int, row: int) -> Vec:
     at = f * atlas.padded + row
     if atlas.narrow:
         return convert(load(view(atlas.columns, float32) + at, STRIP), float64)
@@ -110,29 +126,17 @@ def send_for(atlas: Atlas, row: int) -> None:
 
 
 @inline
-def strips(atlas: Atlas, row: int) -> Strips:
-    """A strip of each column. Past the last column, the first stands in."""
-    first, d = strip(atlas, 0, row), atlas.rows.d
-    second = strip(atlas, 1, row) if d > 1 else first
-    return first, second, strip(atlas, 2, row) if d > 2 else first, strip(atlas, 3, row) if d > 3 else first
-
-
-@inline
-def gaps_to(columns: Strips, point: F64, d: int) -> Vec:
-    """Summed in NumPy's order. A loop would keep no column in registers."""
-    gaps = _square(columns[0] - point[0])
-    if d > 1:
-        gaps += _square(columns[1] - point[1])
-    if d > 2:
-        gaps += _square(columns[2] - point[2])
-    if d > 3:
-        gaps += _square(columns[3] - point[3])
-    return gaps
-
-
-@inline
-def _square(values: Vec) -> Vec:
-    return values * values
+def quartet(atlas: Atlas, row: int) -> tuple[Quartet, Vec]:
+    """The strip from `row` as the metric sees it, and a mask of its blank rows."""
+    first, d = _strip(atlas, 0, row), atlas.rows.d
+    second = _strip(atlas, 1, row) if d > 1 else first
+    columns = (
+        first,
+        second,
+        _strip(atlas, 2, row) if d > 2 else first,
+        _strip(atlas, 3, row) if d > 3 else first,
+    )
+    return to_unit(columns, d) if atlas.rows.unit else (columns, iota(STRIP) < 0)
 
 
 @task
@@ -149,17 +153,22 @@ def _fill(atlas: Atlas, _: Scratch, index: int) -> None:
         for row in range(start, start + DEPTH if given.weighted else start):
             atlas.rows.weights[row] = given.weights[atlas.order[row]] if row < atlas.n else 0.0
     for tile in range(index * FAN, (index + 1) * FAN):
-        leaves, tiles = box_of(atlas, atlas.leaves, tile), box_of(atlas, atlas.tiles, tile // FAN)
+        leaves, tiles = box_of(atlas, atlas.leaves, tile), box_of(atlas, atlas.tiles, index)
+        for leaf in range(FAN):
+            _enclose(atlas, tile * TILE + leaf * LEAF, leaves + leaf, room)
         for f in range(given.d):
-            for leaf in range(FAN):
-                row = tile * TILE + leaf * LEAF
-                low = high = strip(atlas, f, row)
-                for r in range(STRIP, LEAF, STRIP):
-                    low, high = (
-                        minimum(low, strip(atlas, f, row + r)),
-                        maximum(high, strip(atlas, f, row + r)),
-                    )
-                leaves[2 * FAN * f + leaf], leaves[2 * FAN * f + FAN + leaf] = least(low), greatest(high)
-            lows, highs = sides(leaves, f)
-            at = 2 * FAN * f + tile % FAN
+            (lows, highs), at = sides(leaves, f), 2 * FAN * f + tile % FAN
             tiles[at], tiles[at + FAN] = least(lows), greatest(highs)
+
+
+@inline
+def _enclose(atlas: Atlas, start: int, box: F64, room: F64) -> None:
+    for r in range(0, LEAF, STRIP):
+        columns, blank = quartet(atlas, start + r)
+        store_quartet(room + r, LEAF, columns)
+        found = bits(blank)
+        while found:
+            atlas.blank[atlas.order[start + r + lowest_bit(found)]], found = True, found & (found - 1)
+    for f in range(atlas.rows.d):
+        values = load(room + f * LEAF, LEAF)
+        box[2 * FAN * f], box[2 * FAN * f + FAN] = least(values), greatest(values)

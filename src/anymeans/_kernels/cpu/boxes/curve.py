@@ -16,6 +16,7 @@ from ..rows import Rows
 from ..structs import F64, I32, I64, Struct
 from ..vectors import convert, load, load_first, local, maximum, minimum, store_first
 from . import WIDEST
+from .quartets import STRIP, store_quartet, to_unit
 
 INDEX_BITS = 20  # the low ones of a key, which tell its row
 _INDEX = 2**INDEX_BITS - 1
@@ -82,6 +83,10 @@ def _find_keys(job: Curve, count: int) -> None:
     for first in range(0, count, DEPTH):
         size = min(DEPTH, count - first)
         call_address(job.picker, (rows, job.picks + first, count - first, columns))
+        for r in range(0, DEPTH if rows.unit else 0, STRIP):
+            a, b = load(columns + r, STRIP), load(columns + (DEPTH + r), STRIP)
+            c, e = load(columns + (2 * DEPTH + r), STRIP), load(columns + (3 * DEPTH + r), STRIP)
+            store_quartet(columns + r, DEPTH, to_unit((a, b, c, e), rows.d)[0])
         keys = convert(load_first(job.picks + first, DEPTH, size) - job.start, int64)
         for f in range(rows.d):
             place = (load(columns + f * DEPTH, DEPTH) - job.corner[f]) * job.scale

@@ -26,7 +26,8 @@ from ..vectors import (
     view,
 )
 from . import WIDEST
-from .atlas import FAN, LEAF, STRIP, TASK, TILE, Atlas, box_of, gaps_to, send_for, sides, strips
+from .atlas import FAN, LEAF, TASK, TILE, Atlas, box_of, quartet, send_for, sides
+from .quartets import STRIP, gaps_to
 
 _MARGIN, _TINY = 2.0**-40, 1e-300  # far more than a gap's rounding and underflow
 _PIVOTS = WIDEST * FAN
@@ -40,7 +41,7 @@ class Finder(Struct):
     k: int
     first: bool  # the labels say nothing yet
     everyone: I32  # 0, 1, 2, ...
-    # The one centre of each box, or -1.
+    # The one centre of each box, or -1. Blank rows do not count.
     leaf_owners: I32
     tile_owners: I32
     out: I32
@@ -61,7 +62,7 @@ class Finder(Struct):
             atlas.open()
             trail.rows, trail.centers = atlas.rows, np.zeros((self.k, atlas.rows.pitch))
             trail.make_room(atlas.tasks * FAN)
-        trail.centers[:, : atlas.rows.d] = centers
+        trail.centers[:, : atlas.rows.d] = self._sweeper.codes.block.see(centers)
         team.run(_label_boxes, self, atlas.tasks, self._cycles)
         counts = self._sweeper.collect()
         self._cycles, self.first = atlas.tasks * (30 * self.k + 2000) + 25 * counts[GAPS], False
@@ -177,10 +178,11 @@ def _label_strip(job: Finder, start: int, r: int, centers: I32, count: int, move
     """Label the strip at `r` in the tile from `start`, and add to the tile's `moved` moves."""
     atlas, trail, row = job.atlas, job.trail, start + r
     label, best = splat(centers[0], int32, STRIP), splat(math.inf, float64, STRIP)
-    columns = strips(atlas, row)
+    columns, blank = quartet(atlas, row)
     for i in range(count):
         gaps = gaps_to(columns, trail.centers + centers[i] * atlas.rows.pitch, atlas.rows.d)
         label, best = select(gaps < best, centers[i], label), minimum(gaps, best)
+    label = select(blank, 0, label)
     changed = 0 if job.first else bits(label != load(trail.labels + row, STRIP))
     while changed:
         i, changed = lowest_bit(changed), changed & (changed - 1)

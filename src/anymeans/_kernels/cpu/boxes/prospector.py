@@ -9,7 +9,9 @@ from ..scratch import Scratch
 from ..structs import F64, Struct, aligned
 from ..sweeper import Sweeper
 from ..vectors import Vec, bits, greatest, load, lowest_bit, maximum, minimum, splat, store, total
-from .atlas import FAN, LEAF, STRIP, TASK, TILE, Atlas, box_of, gaps_to, sides, strips
+from . import WIDEST
+from .atlas import FAN, LEAF, TASK, TILE, Atlas, box_of, quartet, sides
+from .quartets import STRIP, gaps_to
 
 
 class Prospector(Struct):
@@ -19,7 +21,7 @@ class Prospector(Struct):
     # The largest in each box.
     leaf_gaps: F64
     tile_gaps: F64
-    points: F64  # (count, d)
+    points: F64  # (count, WIDEST)
     count: int
     adding: bool  # rather than trying
     task_gains: F64  # (TRIALS, tasks)
@@ -29,8 +31,8 @@ class Prospector(Struct):
         atlas.open()
         super().__init__(atlas=atlas, lots=lots, gaps=aligned(atlas.padded, np.float64, zeroed=False))
         self.allocate({"leaf_gaps": atlas.padded // LEAF, "tile_gaps": atlas.padded // TILE})
-        self.points, self.task_gains = np.zeros((TRIALS, atlas.rows.d)), np.zeros((TRIALS, atlas.tasks))
-        self._team, self._added = sweeper.team, added
+        self.points, self.task_gains = np.zeros((TRIALS, WIDEST)), np.zeros((TRIALS, atlas.tasks))
+        self._team, self._block, self._added = sweeper.team, sweeper.codes.block, added
         self._team.run(_gather, self, atlas.tasks, 4 * atlas.n)
 
     def gaps_of(self, rows: np.ndarray) -> np.ndarray:
@@ -46,7 +48,7 @@ class Prospector(Struct):
 
     def _visit(self, points: np.ndarray, *, adding: bool) -> None:
         count = self.count = len(points)
-        self.points[:count], self.adding = points, adding
+        self.points[:count, : self._block.d], self.adding = self._block.see(points), adding
         cycles = self.atlas.n * (count + 3 * adding) * (0.02 + 4 / self._added)
         self._team.run(_visit_tiles, self, self.atlas.tasks, cycles)
 
@@ -77,7 +79,7 @@ def _within_reach(atlas: Atlas, boxes: F64, gaps: F64, point: F64) -> int:
 def _visit_tiles(job: Prospector, _: Scratch, index: int) -> None:
     atlas = job.atlas
     for j in range(job.count):
-        point, gain = job.points + j * atlas.rows.d, splat(0, float64, STRIP)
+        point, gain = job.points + j * WIDEST, splat(0, float64, STRIP)
         tiles = _within_reach(atlas, box_of(atlas, atlas.tiles, index), job.tile_gaps + index * FAN, point)
         while tiles:
             tile, tiles = index * FAN + lowest_bit(tiles), tiles & (tiles - 1)
@@ -99,7 +101,7 @@ def _visit_tiles(job: Prospector, _: Scratch, index: int) -> None:
 def _visit_strip(job: Prospector, row: int, point: F64) -> Vec:
     """What `point` saves each row."""
     atlas, before = job.atlas, load(job.gaps + row, STRIP)
-    after = minimum(gaps_to(strips(atlas, row), point, atlas.rows.d), before)
+    after = minimum(gaps_to(quartet(atlas, row)[0], point, atlas.rows.d), before)
     if job.adding:
         store(job.gaps + row, after)
         won = bits(after < before)
