@@ -70,9 +70,6 @@ class Counts(NamedTuple):
         )
 
 
-POOL = 64  # the most rows that k-means++ draws for several rounds at once
-
-
 class Seeder(Protocol):
     """Each row's cost to the nearest of the centres added so far. Its mass is that cost times its pull.
 

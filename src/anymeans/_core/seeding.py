@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from .arrays import Array
-from .contract import POOL, Seeder, Source
+from .contract import Seeder, Source
 from .lloyd import descend
 from .oversampling import weighted_candidates
 from .picking import box_points, random_rows
@@ -14,6 +14,7 @@ from .stopping import Stopping
 
 # Gains this close are a tie, so that the order of a kernel's sums cannot decide between them.
 _TIE = 1e-9
+_POOL = 64  # the most rows that are drawn for several rounds at once
 _POOLED_FROM = 16  # centres; with fewer, each one would spoil too much of a pool
 
 
@@ -44,11 +45,11 @@ def _rounds(
     """
     done = 0
     while done < k and seeder.mass() != 0:
-        if done < _POOLED_FROM or not 1 < trials <= POOL // 3:
+        if done < _POOLED_FROM or not 1 < trials <= _POOL // 3:
             yield seeder.draw(rng.random(trials if done else 1)), None
             done += 1
             continue
-        rows = seeder.draw(rng.random(min(POOL, 2 * trials * (k - done))))
+        rows = seeder.draw(rng.random(min(_POOL, 2 * trials * (k - done))))
         bars, places = rng.random(len(rows)) * seeder.costs(rows), np.arange(trials)
         while len(places) == trials:
             yield rows[places], places

@@ -6,7 +6,7 @@ import numpy as np
 
 from .boxes.atlas import Atlas
 from .boxes.prospector import Prospector
-from .lots import TRIALS
+from .lots import TRIALS, Lots
 from .measurer import WIDEST, Measurer, row_cycles
 from .processor import LANES
 from .scratch import MOST_ROWS
@@ -19,9 +19,10 @@ _ROWS_A_CANDIDATE = 16  # in X, so that copies of a pool fit in the memory promi
 
 
 class CpuSeeder:
-    """See `Seeder`. The first candidates win many rows, so all are measured. Later the filter may pay."""
+    """See `Seeder`. The first candidates win many rows, so all are measured. Later, boxes or the filter pay."""
 
     def __init__(self, sweeper: Sweeper, atlas: Callable[[], Atlas] | None) -> None:
+        """`atlas` gives the block's, if it may have one."""
         self._atlas = atlas
         self._sweeper, self._block, self._added = sweeper, sweeper.codes.block, 0
         gaps = aligned(self._block.n + MOST_ROWS, np.float64)
@@ -29,14 +30,15 @@ class CpuSeeder:
         self._method: Measurer | Sifter | Prospector
         self._method = Measurer(sweeper, gaps) if measured else Sifter(sweeper, gaps, 0)
         self._tried: np.ndarray | None = None
-        self._pool: np.ndarray | None = None  # the rows last drawn
+        self._screened = False  # the sifter has the rows last drawn
 
     def mass(self) -> float:
         factor = self._block.metric.cost_factor if self._added else 1
         return float(np.add.reduce(self._method.lots.weighed(self._sweeper.team).masses)) * factor
 
     def draw(self, fractions: np.ndarray) -> np.ndarray:
-        self._drawn, self._pool = self._method.lots.weighed(self._sweeper.team).draw(fractions), None
+        self._drawn = self._method.lots.weighed(self._sweeper.team).draw(fractions)
+        self._screened = False
         return self._drawn
 
     def costs(self, rows: np.ndarray) -> np.ndarray:
@@ -54,11 +56,12 @@ class CpuSeeder:
         if not isinstance(self._method, Sifter):
             gains = self._method.gains(candidates)
         elif places is None:
-            gains = self._method.gains(candidates[:], np.arange(len(candidates)))
+            self._method.take_on(candidates)
+            gains, self._screened = self._method.gains(np.arange(len(candidates))), False
         else:
-            if self._pool is None:
-                self._pool = self._block.rows(self._drawn)
-            gains = self._method.gains(self._pool, places)
+            if not self._screened:
+                self._method.take_on(self._block.rows(self._drawn))
+            gains, self._screened = self._method.gains(places), True
         return gains * self._block.metric.cost_factor
 
     def add(self, candidates: np.ndarray, index: int) -> None:
@@ -66,18 +69,19 @@ class CpuSeeder:
         self._added, self._tried = self._added + 1, None
 
     def _reconsider(self, trials: int, *, pooled: bool) -> None:
-        sweeper, measured = self._sweeper, isinstance(self._method, Measurer)
-        boxed = self._atlas is not None and pooled and not isinstance(self._method, Prospector)
-        if not (boxed or (measured and self._atlas is None and self._filter_pays(trials, pooled))):
-            return
+        if self._atlas is None:
+            if isinstance(self._method, Measurer) and self._filter_pays(trials, pooled):
+                self._method = Sifter(self._sweeper, self._hand_over().gaps, self._added)
+        elif pooled and not isinstance(self._method, Prospector):
+            lots = self._hand_over()
+            self._method = Prospector(self._sweeper, self._atlas(), lots, self._added)
+
+    def _hand_over(self) -> Lots:
         if isinstance(self._method, Measurer):
             self._method.catch_up()
         lots = self._method.lots
         del self._method  # let go before allocating
-        if self._atlas is None:
-            self._method = Sifter(sweeper, lots.gaps, self._added)
-        else:
-            self._method = Prospector(sweeper, self._atlas(), lots, self._added)
+        return lots
 
     def _filter_pays(self, trials: int, pooled: bool) -> bool:
         """In cycles a row. A candidate wins about as many rows as each centre so far has."""

@@ -1,15 +1,14 @@
 """k-means++ through the filter. Only the candidates that could be the best are measured, on the rows that
-they might win (a lazy greedy choice, as in Minoux 1978).
+they might win.
 """
 
 import numpy as np
 from numba import float64
 
-from ..._core.contract import POOL
 from .codes import BLANK, Codes
 from .encoding import open_tile
 from .jit import inline, task
-from .lots import Lots
+from .lots import TRIALS, Lots
 from .rows import open_batch, row_gap
 from .scratch import REREAD, STEP, Scratch, enlist
 from .screen import PLANE, Screen
@@ -40,10 +39,9 @@ class Sifter(Struct):
         codes = sweeper.codes
         super().__init__(codes=codes, screen=Screen(sweeper, gaps), gaps=gaps, added=added)
         self.lots, self.center = Lots(codes.rows, codes.tile, gaps), aligned(codes.rows.pitch, np.float64)
-        self.places, self.tile_gains = np.zeros(POOL, np.int64), np.zeros((1, codes.tiles))
+        self.places, self.tile_gains = np.zeros(TRIALS, np.int64), np.zeros((1, codes.tiles))
         self.found = np.empty(len(gaps) if codes.rows.d >= _NOTED_FROM else 0)
         self._sweeper, self._noted, self.lots.stale = sweeper, -1, True
-        self._pool: np.ndarray | None = None
         sweeper.stay()
         if not added:
             sweeper.run(_start_tile, self, codes.tiles, 10 * codes.rows.n)
@@ -51,10 +49,12 @@ class Sifter(Struct):
     def gaps_of(self, rows: np.ndarray) -> np.ndarray:
         return self.gaps[rows]
 
-    def gains(self, pool: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """For some of a pool of candidates, which is screened once. Those sure to lose are given zero."""
-        if pool is not self._pool:
-            self._hopes, self._pool = self.screen.run(pool), pool
+    def take_on(self, candidates: np.ndarray) -> None:
+        """Screen candidates, for any number of rounds."""
+        self._hopes = self.screen.run(candidates)
+
+    def gains(self, places: np.ndarray) -> np.ndarray:
+        """For some of the candidates taken on. Those that are sure to lose are given zero."""
         hopes, gains, self._tried = self._hopes[places], np.zeros(len(places)), places
         best = hopes.argmax()
         self._noted = int(places[best]) if len(self.found) else -1
