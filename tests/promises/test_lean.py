@@ -15,7 +15,7 @@ FIXED = 16 * 2**20
 
 @pytest.fixture(params=["portable", "tuned"])
 def kernel(request, monkeypatch):
-    for module in ("codes", "medians"):
+    for module in ("boxes", "codes", "medians"):
         monkeypatch.setattr(f"anymeans._kernels.cpu.{module}.SLACK", FIXED // 4)
     return request.param
 
@@ -64,6 +64,17 @@ def test_drawing_batches_by_weight_takes_a_few_numbers_a_row(kernel):
     model = MiniBatchKMeans(3, metric="cosine", kernel=kernel, random_state=0)
     extra = extra_memory(lambda X: model.fit(X, sample_weight=weights[: len(X)]), X)
     assert extra < allowance(X, 3, 0.5, fixed=FIXED // 4)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_sorted_copy_of_few_columns_stays_within_the_promise(kernel, metric):
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal((1_000_000, 2), np.float32) / 1000 + rng.random((20, 2), np.float32).repeat(
+        50_000, 0
+    )
+    X[::1000] = 0
+    options = {"metric": metric, "kernel": kernel, "n_init": 2, "max_iter": 3, "tol": 1, "random_state": 0}
+    assert extra_memory(lambda X: kmeans(X, 20, **options), X) < allowance(X, 20, 0.75)
 
 
 def test_many_centres_make_no_table_of_all_distances(kernel):

@@ -88,7 +88,7 @@ class Seeder(Protocol):
     def gains(self, candidates: Array, places: np.ndarray | None = None) -> np.ndarray:
         """By how much each candidate would lower the mass.
 
-        `places` says that they are those of the rows last drawn, and that more of these may follow.
+        `places` are their indices in the last draw, if later rounds may try more of its rows.
         Over all of X, one that is sure to fall short of the best by a millionth may be given less.
         """
 

@@ -83,12 +83,13 @@ def _lottery(kernel: Kernel, seed: int, weighted: bool) -> Scores:
 
 
 def _priority(kernel: Kernel, total: float, seed: int, noise: float) -> Scores:
-    block, costs, xp = kernel.block, kernel.costs(), kernel.block.place.xp
+    # Read here, or each thread would make the pulls for itself.
+    pull, costs, xp = kernel.block.pull, kernel.costs(), kernel.block.place.xp
 
     def scores(span: slice) -> Array:
         own = costs[span] * xp.astype(costs[span] > noise, costs.dtype) if noise else costs[span]
         # As shares they fit a float32, which hides the last digits, in which kernels differ.
-        shares = (own if block.pull is None else own * block.pull[span]) / total
+        shares = (own if pull is None else own * pull[span]) / total
         return xp.astype(shares / (uniforms(kernel, seed, span) + 1e-12), xp.float32)
 
     return scores

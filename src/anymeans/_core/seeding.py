@@ -45,7 +45,7 @@ def _rounds(
     """
     done = 0
     while done < k and seeder.mass() != 0:
-        if done < _POOLED_FROM or not 1 < trials <= _POOL // 3:
+        if done < _POOLED_FROM or not 1 < trials <= _POOL // 4:
             yield seeder.draw(rng.random(trials if done else 1)), None
             done += 1
             continue

@@ -80,6 +80,21 @@ def test_leaves_are_small_at_any_scale(kind):
     assert np.median(sides) < 2
 
 
+@pytest.mark.parametrize("n", [50_000, 100_000, 1_000_003])
+def test_the_grid_covers_rows_that_drift(n):
+    X = np.random.default_rng(0).random((n, 2)) + np.linspace(0, 100, n)[:, None] * [1, 0]
+    with closing(Sweeper(Block(X, METRICS["euclidean"]))) as sweeper:
+        order = Atlas(sweeper).order[: n // LEAF * LEAF]
+    assert np.median(np.ptp(X[order].reshape(-1, LEAF, 2), axis=1).max(axis=1)) < 0.5
+
+
+def test_copies_of_a_centre_are_not_measured():
+    X = np.random.default_rng(0).random((5000, 2))
+    with closing(boxed(X, METRICS["euclidean"])) as kernel:
+        kernel.assign(X[[0] * 300])
+        assert not kernel.labels().any() and not kernel._tracker.tile_owners.any()
+
+
 def test_many_rows_are_sorted_in_parts_whatever_the_threads():
     X = cases.blobs(np.random.default_rng(0), 2**20 + 5, 2).astype(np.float32)
     a, b = (kmeans(X, 20, max_iter=2, random_state=0, kernel="tuned", n_threads=count) for count in (1, 3))

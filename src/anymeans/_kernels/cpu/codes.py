@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.block import Block
+from . import PULL_BYTES, SLACK
 from .origin import locate
 from .processor import INT8_SPAN
 from .rows import Rows
@@ -21,9 +22,7 @@ ROUNDOFF = 2.0**-24
 FAR = 1e30  # the error of a point too remote to encode: no bound then excludes anything
 BLANK = math.inf  # the error that marks an all-zero row under cosine
 FLOOR = 2.0**-40  # part of every error, so that underflow needs no other care
-SLACK = 32 * 2**20  # bytes, of the fixed part of the memory promise
 WILD, COARSE = 1, 2  # alarms: a row is out of range; these codes leave too much in doubt
-_PULL_BYTES = 10  # a row, for the mask and the pulls of a block with blank rows
 
 
 class Code(NamedTuple):
@@ -114,7 +113,7 @@ class Codes(Struct):
         room = share * block.resident * block.d * max(4, block.X.itemsize) + 8
         room += SLACK * block.fraction / block.n
         if vars(block).get("blank") is not None:  # asking for it would take a pass over the rows
-            room -= _PULL_BYTES
+            room -= PULL_BYTES
         if self._spare and wanted > room - self._spare:
             self.read_from(block.X)
         return room - self._spare

@@ -9,7 +9,7 @@ from numba import float64
 
 from ..._core.block import Block
 from ..._core.counting import TIE
-from .codes import SLACK
+from . import SLACK
 from .jit import call_address, inline, task
 from .rows import Rows
 from .scratch import Scratch

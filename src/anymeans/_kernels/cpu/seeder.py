@@ -19,7 +19,7 @@ _ROWS_A_CANDIDATE = 16  # in X, so that copies of a pool fit in the memory promi
 
 
 class CpuSeeder:
-    """See `Seeder`. The first candidates win many rows, so all are measured. Later, boxes or the filter pay."""
+    """See `Seeder`. Early candidates win many rows, so all are measured. Later, boxes or the filter pay."""
 
     def __init__(self, sweeper: Sweeper, atlas: Callable[[], Atlas] | None) -> None:
         """`atlas` gives the block's, if it may have one."""

@@ -32,7 +32,8 @@ class Sifter(Struct):
     tile_gains: F64  # (count, tiles)
     noting: bool  # `found` is for the first of them
     found: F64  # by row: the gap to a candidate that wins it
-    center: F64  # the one being added, if it was not screened
+    screened: bool  # the centre being added is the first of them
+    center: F64  # or else this
 
     def __init__(self, sweeper: Sweeper, gaps: np.ndarray, added: int) -> None:
         """`gaps` are to the centres `added` so far, if there are any."""
@@ -59,8 +60,8 @@ class Sifter(Struct):
         best = hopes.argmax()
         self._noted = int(places[best]) if len(self.found) else -1
         gains[best] = self._measure(places[best : best + 1], noting=self._noted >= 0)[0]
-        # A part of X cannot tell which will lose.
-        beaten = hopes < gains[best] * (1 - _CLOSE) * (self.codes.block.fraction == 1)
+        whole = self.codes.block.fraction == 1  # a part of X cannot tell which will lose
+        beaten = hopes < (gains[best] * (1 - _CLOSE) if whole else 0)
         beaten[best] = True
         if len(rivals := (~beaten).nonzero()[0]):
             gains[rivals] = self._measure(places[rivals], noting=False)
@@ -75,7 +76,7 @@ class Sifter(Struct):
         return np.add.reduce(self.tile_gains[:count], axis=1)
 
     def add(self, candidates: np.ndarray, index: int, tried: bool) -> None:
-        self.count = tried
+        self.screened = tried
         if tried:
             self.places[0] = self._tried[index]
             self.noting = int(self._tried[index]) == self._noted
@@ -153,14 +154,14 @@ def _add_to_tiles(job: Sifter, scratch: Scratch, run: int) -> None:
     for index in range(*_tiles(codes, run)):
         start, listed, center = index * codes.tile, 0, job.center
         stop = min(start + codes.tile, rows.n)
-        if job.count:
+        if job.screened:
             listed, center = (
                 _list_marked(job, scratch, place, start, stop),
                 job.screen.panels.exact + place * rows.pitch,
             )
-        for r in range(0, 0 if job.count else stop - start, STEP):
+        for r in range(0, 0 if job.screened else stop - start, STEP):
             listed = enlist(scratch, scratch.picks, listed, r, load(job.gaps + (start + r), STEP) > 0)
-        if job.count and job.noting:
+        if job.screened and job.noting:
             for i in range(listed):
                 job.gaps[start + scratch.picks[i]] = job.found[start + scratch.picks[i]]
             continue

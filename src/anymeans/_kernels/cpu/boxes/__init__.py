@@ -6,13 +6,13 @@ Whether a block gets one can be asked without loading Numba.
 import numpy as np
 
 from ...._core.block import Block
+from .. import PULL_BYTES, SLACK
 
 WIDEST = 4  # columns
-MOST_CENTERS = 2**16  # whose lists fit in a scratch
+MOST_CENTERS = 2**16  # `Finder` lays three lists of them in a scratch's bounds
 _FEWEST_ROWS = {1: 2**12, 2: 2**12, 3: 2**12, 4: 2**16}  # with fewer, boxes are too large to repay the sort
 _MOST_ROWS = 2**31 - 2**20
-_BYTES = 22  # a row, besides the copies: its place, label and move, its share of boxes, and one number more
-_SLACK = 32 * 2**20  # bytes, of the fixed part of the memory promise
+_BYTES = 22  # a row, besides the copies: its place, label and move, its share of boxes, and its cost
 
 
 def suits(block: Block) -> bool:
@@ -22,8 +22,12 @@ def suits(block: Block) -> bool:
 
 def fits(block: Block, working: int) -> bool:
     """Whether the memory promise has room for the copy, and `working` more bytes a row."""
-    copies = block.d * stored_as(block).itemsize + 16 * (block.weights is not None)
-    room = block.d * max(4, block.X.itemsize) / 2 + 32 + _SLACK * block.fraction / block.n
+    copies = (
+        block.d * stored_as(block).itemsize
+        + 16 * (block.weights is not None)
+        + PULL_BYTES * block.metric.unit
+    )
+    room = block.d * max(4, block.X.itemsize) / 2 + 32 + SLACK * block.fraction / block.n
     return bool(copies + _BYTES + working <= room)
 
 

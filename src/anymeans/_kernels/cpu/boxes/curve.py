@@ -20,7 +20,7 @@ from .quartets import STRIP, store_quartet, to_unit
 
 INDEX_BITS = 20  # the low ones of a key, which tell its row
 _INDEX = 2**INDEX_BITS - 1
-_STRIDES = np.arange(256) * 1_000_003  # a sample that no period in the rows can bias
+_SAMPLE = np.arange(256) * (5**0.5 - 1) / 2 % 1  # places spread evenly, but with no period
 _CROWDS = 64  # a cell with more than one part in so many of the rows is sorted again, on a finer grid
 _SMALLEST_CROWD, _MOST_GRIDS = 256, 6
 _ROOM = WIDEST * DEPTH
@@ -48,7 +48,7 @@ class Curve(Struct):
 
     def sort(self, picks: np.ndarray, grids: int = _MOST_GRIDS) -> None:
         """Put these row numbers in order."""
-        sample = self._block.rows(picks[_STRIDES % len(picks)]).T.copy()
+        sample = self._block.rows(picks[(_SAMPLE * len(picks)).astype(np.intp)]).T.copy()
         low, high = sample.min(axis=1), sample.max(axis=1)
         side = 2 * float((high - low).max())  # rows beyond the grid go in its outer cells
         if side > 1e-290:

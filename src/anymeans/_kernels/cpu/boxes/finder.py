@@ -53,7 +53,7 @@ class Finder(Struct):
         self.leaf_owners, self.tile_owners = (
             np.full(atlas.padded // size, -1, np.int32) for size in (LEAF, TILE)
         )
-        self._sweeper, self._cycles = sweeper, 4.0 * atlas.padded
+        self._sweeper, self._cycles = sweeper, (4.0 + k) * atlas.padded  # the worst case, for Ctrl-C
 
     def follow(self, centers: np.ndarray, behind: Behind = None) -> int:
         """Label the rows, and count those whose label changed."""
@@ -112,7 +112,7 @@ def _prune(job: Finder, boxes: F64, owners: I32, centers: I32, count: int, alive
             low, high = sides(boxes, f)
             step = maximum(center[f] - low, high - center[f])
             furthest = multiply_add(step, step, furthest)
-        nearer = (furthest < reach) | (reach == math.inf)
+        nearer = furthest < reach if i else zeros == 0
         reach, pivot = select(nearer, furthest, reach), select(nearer, centers[i], pivot)
         for f in range(rows.d):
             store(pivots + f * FAN, select(nearer, center[f], load(pivots + f * FAN, FAN)))
@@ -120,13 +120,15 @@ def _prune(job: Finder, boxes: F64, owners: I32, centers: I32, count: int, alive
     rivals, margin = splat(0, int32, FAN), reach * _MARGIN + _TINY
     for i in range(count):
         center, its, pivots_gap = job.trail.centers + centers[i] * rows.pitch, zeros, margin
+        twin = pivot < centers[i]  # which would lose every tie
         for f in range(rows.d):
             (low, high), other = sides(boxes, f), load(pivots + f * FAN, FAN)
             corner = select(other < center[f], high, low)  # where it does best against the pivot
+            twin &= other == center[f]
             its = multiply_add(corner - center[f], corner - center[f], its)
             pivots_gap = multiply_add(corner - other, corner - other, pivots_gap)
-        alive[i] = bits(its <= pivots_gap)
-        rivals = select(its <= pivots_gap, rivals + 1, rivals)
+        stays = (its <= pivots_gap) ^ twin  # a twin always passes the first test
+        alive[i], rivals = bits(stays), select(stays, rivals + 1, rivals)
     before, now = load(owners, FAN), select(rivals == 1, pivot, -1)
     store(owners, now)
     return bits((now < 0) | (now != before))
