@@ -104,7 +104,7 @@ def test_many_rows_are_sorted_in_parts_whatever_the_threads():
 
 
 def test_the_copy_is_let_go_and_made_again_when_room_is_short(monkeypatch):
-    X = cases.blobs(np.random.default_rng(0), 6000, 3)
+    X = cases.blobs(np.random.default_rng(0), 6000, 2)
     options = {"random_state": 0, "n_init": 2, "sample_weight": np.arange(6000) % 4}
     expected, closed = kmeans(X, 24, kernel="portable", **options), []
     monkeypatch.setattr(boxes, "fits", lambda _, working: not working)

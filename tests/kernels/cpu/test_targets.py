@@ -22,6 +22,7 @@ def fits():
 
     rng, same = np.random.default_rng(0), []
     for d, k, dtype, metric in (
+        (2, 21, "f4", "cosine"),
         (3, 21, "f2", "euclidean"),
         (70, 60, "f4", "cosine"),
         (9, 40, "f4", "euclidean"),
@@ -50,4 +51,4 @@ def test_narrower_processors_give_the_same_bits(cpu, features, lanes):
 
     if lacking := [name for name in features.split(",") if not get_host_cpu_features().get(name[1:])]:
         pytest.skip(f"this processor lacks {lacking}")
-    assert in_fresh_process(fits, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features) == [lanes, [True] * 6]
+    assert in_fresh_process(fits, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features) == [lanes, [True] * 7]

@@ -10,7 +10,7 @@ from .. import PULL_BYTES, SLACK
 
 WIDEST = 4  # columns
 MOST_CENTERS = 2**16  # `Finder` lays three lists of them in a scratch's bounds
-_FEWEST_ROWS = {1: 2**12, 2: 2**12, 3: 2**12, 4: 2**16}  # with fewer, boxes are too large to repay the sort
+_FEWEST_ROWS = {1: 2**12, 2: 2**12, 3: 2**15, 4: 2**17}  # with fewer, boxes are too large to repay the sort
 _MOST_ROWS = 2**31 - 2**20
 _BYTES = 22  # a row, besides the copies: its place, label and move, its share of boxes, and its cost
 

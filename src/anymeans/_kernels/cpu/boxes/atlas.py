@@ -12,10 +12,8 @@ from ..structs import F64, I32, U8, Struct, aligned
 from ..sweeper import Sweeper
 from ..vectors import (
     Vec,
-    bits,
     convert,
     greatest,
-    iota,
     least,
     load,
     local,
@@ -126,8 +124,8 @@ def send_for(atlas: Atlas, row: int) -> None:
 
 
 @inline
-def quartet(atlas: Atlas, row: int) -> tuple[Quartet, Vec]:
-    """The strip from `row` as the metric sees it, and a mask of its blank rows."""
+def quartet(atlas: Atlas, row: int) -> tuple[Quartet, int]:
+    """The strip from `row` as the metric sees it, and the bits of its blank rows."""
     first, d = _strip(atlas, 0, row), atlas.rows.d
     second = _strip(atlas, 1, row) if d > 1 else first
     columns = (
@@ -136,7 +134,7 @@ def quartet(atlas: Atlas, row: int) -> tuple[Quartet, Vec]:
         _strip(atlas, 2, row) if d > 2 else first,
         _strip(atlas, 3, row) if d > 3 else first,
     )
-    return to_unit(columns, d) if atlas.rows.unit else (columns, iota(STRIP) < 0)
+    return to_unit(columns, d) if atlas.rows.unit else (columns, 0)
 
 
 @task
@@ -166,9 +164,8 @@ def _enclose(atlas: Atlas, start: int, box: F64, room: F64) -> None:
     for r in range(0, LEAF, STRIP):
         columns, blank = quartet(atlas, start + r)
         store_quartet(room + r, LEAF, columns)
-        found = bits(blank)
-        while found:
-            atlas.blank[atlas.order[start + r + lowest_bit(found)]], found = True, found & (found - 1)
+        while blank:
+            atlas.blank[atlas.order[start + r + lowest_bit(blank)]], blank = True, blank & (blank - 1)
     for f in range(atlas.rows.d):
         values = load(room + f * LEAF, LEAF)
         box[2 * FAN * f], box[2 * FAN * f + FAN] = least(values), greatest(values)

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numba import float64, int32, uint16
+from numba import float64, int32, int64, uint16
 
 from ..jit import inline, routine, task
 from ..scratch import CHANGED, GAPS, MOST_ROWS, Scratch
@@ -11,26 +11,31 @@ from ..structs import F64, I32, U16, Struct
 from ..sweeper import Behind, Sweeper
 from ..trail import Trail
 from ..vectors import (
+    Vec,
     bits,
+    convert,
+    iota,
     load,
     local,
     lowest_bit,
     maximum,
     minimum,
     multiply_add,
+    offsets,
     prefetch,
     prefetch_span,
     select,
     splat,
     store,
+    take_fours,
     view,
 )
-from . import WIDEST
+from . import MOST_CENTERS, WIDEST
 from .atlas import FAN, LEAF, TASK, TILE, Atlas, box_of, quartet, send_for, sides
-from .quartets import STRIP, gaps_to
+from .quartets import STRIP, gaps_to, store_quartet
 
 _MARGIN, _TINY = 2.0**-40, 1e-300  # far more than a gap's rounding and underflow
-_PIVOTS = WIDEST * FAN
+_POINTS, _CORNERS = WIDEST * FAN, 2 * WIDEST * FAN
 
 
 class Finder(Struct):
@@ -96,42 +101,54 @@ def _scatter(job: Finder, _: Scratch, index: int) -> None:
         out[order[row]] = labels[row]
 
 
+@inline
+def _pivots(job: Finder, boxes: F64, centers: I32, count: int) -> tuple[Vec, Vec]:
+    """For each box, the centre whose furthest corner is the nearest, and about the gap to that corner."""
+    rows, reach = job.atlas.rows, splat(math.inf, float64, FAN)
+    for i in range(count):
+        center, furthest = job.trail.centers + centers[i] * rows.pitch, splat(_TINY, float64, FAN)
+        for f in range(rows.d):
+            low, high = sides(boxes, f)
+            step = maximum(center[f] - low, high - center[f])
+            furthest = multiply_add(step, step, furthest)
+        # The centre's number goes in the last digits.
+        reach = minimum(view(view(furthest, int64) & -MOST_CENTERS | centers[i], float64), reach)
+    return convert(view(reach, int64) & MOST_CENTERS - 1, int32), reach
+
+
 @routine
 def _prune(job: Finder, boxes: F64, owners: I32, centers: I32, count: int, alive: U16) -> int:
     """Give each of the `centers` a bit in `alive` for each box where it may be the nearest to some row.
 
     Returns the bits of the boxes whose labels may have changed.
     """
-    rows, pivots = job.atlas.rows, local(float64, _PIVOTS)
-    zeros = splat(0, float64, FAN)
-    # A box's pivot is the centre whose furthest corner is the nearest.
-    reach, pivot = zeros + math.inf, splat(0, int32, FAN)
-    for i in range(count):
-        center, furthest = job.trail.centers + centers[i] * rows.pitch, zeros
-        for f in range(rows.d):
-            low, high = sides(boxes, f)
-            step = maximum(center[f] - low, high - center[f])
-            furthest = multiply_add(step, step, furthest)
-        nearer = furthest < reach if i else zeros == 0
-        reach, pivot = select(nearer, furthest, reach), select(nearer, centers[i], pivot)
-        for f in range(rows.d):
-            store(pivots + f * FAN, select(nearer, center[f], load(pivots + f * FAN, FAN)))
+    rows, (pivot, reach) = job.atlas.rows, _pivots(job, boxes, centers, count)
+    points, corners, before = local(float64, _POINTS), local(float64, _CORNERS), load(owners, FAN)
+    store(owners, pivot)
+    store_quartet(points, FAN, take_fours(job.trail.centers, offsets(owners, FAN, rows.pitch)))
+    for f in range(rows.d):
+        (low, high), point = sides(boxes, f), load(points + f * FAN, FAN)
+        (
+            store(corners + 2 * FAN * f, (low - point) * 2),
+            store(corners + (2 * f + 1) * FAN, (high - point) * 2),
+        )
 
-    rivals, margin = splat(0, int32, FAN), reach * _MARGIN + _TINY
+    # Counted from the pivot, a centre `c` is further than it from a row `x` by `c.c - 2 c.x`.
+    margin, taken, shared = reach * _MARGIN + _TINY, int64(0), int64(0)
     for i in range(count):
-        center, its, pivots_gap = job.trail.centers + centers[i] * rows.pitch, zeros, margin
-        twin = pivot < centers[i]  # which would lose every tie
+        center, square, product = job.trail.centers + centers[i] * rows.pitch, splat(0, float64, FAN), margin
         for f in range(rows.d):
-            (low, high), other = sides(boxes, f), load(pivots + f * FAN, FAN)
-            corner = select(other < center[f], high, low)  # where it does best against the pivot
-            twin &= other == center[f]
-            its = multiply_add(corner - center[f], corner - center[f], its)
-            pivots_gap = multiply_add(corner - other, corner - other, pivots_gap)
-        stays = (its <= pivots_gap) ^ twin  # a twin always passes the first test
-        alive[i], rivals = bits(stays), select(stays, rivals + 1, rivals)
-    before, now = load(owners, FAN), select(rivals == 1, pivot, -1)
-    store(owners, now)
-    return bits((now < 0) | (now != before))
+            (low, high), step = sides(corners, f), center[f] - load(points + f * FAN, FAN)
+            square, product = multiply_add(step, step, square), product + maximum(step * low, step * high)
+        stays = bits(square * (1 - _MARGIN) <= product)
+        twins = bits(square == 0) & bits(pivot < centers[i])  # which would lose every tie
+        if twins:
+            for f in range(rows.d):
+                twins &= bits(load(points + f * FAN, FAN) == center[f])
+            stays &= ~twins
+        alive[i], taken, shared = stays, taken | stays, shared | taken & stays
+    store(owners, select(splat(shared, int32, FAN) >> iota(FAN) & 1 != 0, -1, pivot))
+    return shared | bits(pivot != before)
 
 
 @inline
@@ -184,7 +201,8 @@ def _label_strip(job: Finder, start: int, r: int, centers: I32, count: int, move
     for i in range(count):
         gaps = gaps_to(columns, trail.centers + centers[i] * atlas.rows.pitch, atlas.rows.d)
         label, best = select(gaps < best, centers[i], label), minimum(gaps, best)
-    label = select(blank, 0, label)
+    if blank:
+        label = select(splat(blank, int32, STRIP) >> iota(STRIP) & 1 != 0, 0, label)
     changed = 0 if job.first else bits(label != load(trail.labels + row, STRIP))
     while changed:
         i, changed = lowest_bit(changed), changed & (changed - 1)

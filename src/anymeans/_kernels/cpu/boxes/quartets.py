@@ -37,8 +37,8 @@ def gaps_to(columns: Quartet, point: F64, d: int) -> Vec:
 
 
 @inline
-def to_unit(columns: Quartet, d: int) -> tuple[Quartet, Vec]:
-    """The rows as cosine sees them, and a mask of the blank ones, which are put on the first axis."""
+def to_unit(columns: Quartet, d: int) -> tuple[Quartet, int]:
+    """The rows as cosine sees them, and the bits of the blank ones, which are put on the first axis."""
     (a, b, c, e), squares = columns, _squares(columns, d)
     if bits((squares > UNIT_LIMIT) | (squares < 1 / UNIT_LIMIT)):
         factor = select(squares < 1 / UNIT_LIMIT, UNIT_LIMIT, splat(1, float64, STRIP))
@@ -47,7 +47,9 @@ def to_unit(columns: Quartet, d: int) -> tuple[Quartet, Vec]:
         squares = _squares((a, b, c, e), d)
     blank = squares == 0
     norm = sqrt(select(blank, 1, squares))
-    return (select(blank, 1, a / norm), b / norm, c / norm if d > 2 else c, e / norm if d > 3 else e), blank
+    return (select(blank, 1, a / norm), b / norm, c / norm if d > 2 else c, e / norm if d > 3 else e), bits(
+        blank
+    )
 
 
 @inline
