@@ -6,7 +6,7 @@ Gaps only fall, so both stay true as centres are added. docs/kernel.md derives t
 from functools import cache
 
 import numpy as np
-from numba import float32, uint8
+from numba import float32, int32, uint8, uint16
 
 from .codes import FLOOR, ROUNDOFF, Codes
 from .encoding import open_tile
@@ -21,6 +21,7 @@ from .sweeper import Sweeper
 from .vectors import (
     bits_of,
     convert,
+    iota,
     load,
     load_first,
     maximum,
@@ -34,6 +35,7 @@ from .vectors import (
     sqrt,
     store,
     tile,
+    totals,
     view,
 )
 
@@ -86,7 +88,7 @@ def _screener(kind: str) -> Entry:
         width, line, grown = codes.width, codes.tile + STEP, 1 + panels.blur
         reach, squares, pulls = scratch.floats, scratch.floats + line, scratch.floats + 2 * line
         steps, pace = width >> (span - 1), 4 * some * span * LANES // panels.size + 1
-        starts, lead = offsets(scratch.counting, some, steps), max(_AHEAD, 8 * some * width)
+        lead = max(_AHEAD, 8 * some * width)
         for index in range(run * codes.run, min((run + 1) * codes.run, codes.tiles)):
             start, count, code = open_tile(codes, scratch, index)
             scratch.counts[DOTS] += count * (panels.size // LANES + 1) * (width + 4)
@@ -107,23 +109,24 @@ def _screener(kind: str) -> Entry:
             for r in range(0, (count + STEP - 1) & -STEP, some):
                 prefetch_span(job.gaps + (start + codes.tile + r), 8 * some)
                 prefetch_span(code.scale + 3 * (line + r), 12 * some)
-                words, scale, square = (
-                    code.words + r * width,
-                    load(code.scale + r, some),
-                    load(squares + r, some),
+                scale, square = load(code.scale + r, some), load(squares + r, some)
+                starts, coming = (
+                    offsets(scratch.counting + r, some, steps),
+                    view(code.words + r * width, uint8) + lead,
                 )
-                coming = view(words, uint8) + lead
                 for slot in range(0, panels.k, LANES):
-                    keys = meet(panels, slot, words, starts, scale, square, coming, pace)
+                    keys = meet(panels, slot, code.words, starts, scale, square, coming, pace)
                     coming = coming + steps * pace
                     errors = tile(load(panels.error + slot, LANES) * grown, some)
                     limits = repeat(load(reach + r, some), LANES) + errors
                     saved = limits - keys if manhattan else multiply_add(limits, limits, keys * -1)
-                    found = bits_of(saved > 0, some)
                     marks = job.marks + (slot // PLANE * codes.tiles * codes.tile + start + r)
-                    if LANES < PLANE and slot % PLANE:
-                        found = load(marks, some) | found << slot % PLANE
-                    store(marks, found)
+                    if LANES == PLANE:
+                        store(marks, bits_of(saved > 0, some))
+                    else:  # LLVM would take the mask apart lane by lane
+                        own = tile(splat(1, int32, LANES) << iota(LANES) + slot % PLANE, some)
+                        found = convert(totals(select(saved > 0, own, 0), some), uint16)
+                        store(marks, load(marks, some) | found if slot % PLANE else found)
                     saved = maximum(saved, 0)
                     if rows.weighted:
                         saved *= repeat(load(pulls + r, some), LANES)
