@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,16 +62,15 @@ class Block:
         """Runs of rows small enough for temporaries of `width` values a row."""
         return spans(self.n if total is None else total, max(least, self.chunk // width))
 
-    def by_runs[T](self, function: Callable[[slice], T], runs: Iterable[slice] | None = None) -> Iterator[T]:
-        """`function` of each of `runs` or `spans(1)`, in order. On many NumPy rows, `threads` share it."""
-        runs = self.spans(1) if runs is None else runs
+    def by_runs[T](self, function: Callable[[slice], T]) -> Iterator[T]:
+        """`function` of each of `spans(1)`, in order. On many NumPy rows, any `threads` share it."""
         threads = min(self.threads or 1, self.n // (2 * self.chunk), _MOST_RUNS)
         # A pool takes no work once the main thread has ended.
         if threads < 2 or self.place is not HOST or not threading.main_thread().is_alive():
-            yield from map(function, runs)
+            yield from map(function, self.spans(1))
             return
         with ThreadPoolExecutor(threads, "anymeans") as pool:
-            yield from pool.map(function, runs)
+            yield from pool.map(function, self.spans(1))
 
     def raw(self, index: slice | Array) -> Array:
         """The rows at a slice or an index array, in the caller's own type."""

@@ -95,8 +95,8 @@ def test_copies_of_a_centre_are_not_measured():
         assert not kernel.labels().any() and not kernel._tracker.tile_owners.any()
 
 
-def test_many_rows_are_sorted_in_parts_whatever_the_threads():
-    X = cases.blobs(np.random.default_rng(0), 2**20 + 5, 2).astype(np.float32)
+def test_many_rows_give_the_same_fit_on_any_threads():
+    X = cases.blobs(np.random.default_rng(0), 300_005, 2).astype(np.float32)
     a, b = (kmeans(X, 20, max_iter=2, random_state=0, kernel="tuned", n_threads=count) for count in (1, 3))
     assert a.history == b.history
     assert_array_equal(a.labels, b.labels)

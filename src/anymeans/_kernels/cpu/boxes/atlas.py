@@ -3,7 +3,6 @@
 import numpy as np
 from numba import float32, float64
 
-from ...._core.arrays import spans
 from ..columns import DEPTH, column_picker
 from ..jit import call_address, inline, task
 from ..rows import Rows
@@ -23,13 +22,12 @@ from ..vectors import (
     view,
 )
 from . import WIDEST, stored_as
-from .curve import INDEX_BITS, Curve
+from .curve import Curve
 from .quartets import STRIP, Quartet, store_quartet, to_unit
 
 LEAF = 32  # rows
 FAN = 16  # leaves in a tile, and tiles in a task: their boxes are tested together, one a lane
 TILE, TASK = LEAF * FAN, LEAF * FAN * FAN
-_SHARED_FROM = 2**19  # rows
 _ROOM = WIDEST * max(DEPTH, LEAF)
 
 
@@ -60,18 +58,10 @@ class Atlas(Struct):
             padded=tasks * TASK,
             narrow=stored_as(block) == np.float32,
         )
-        self._sweeper, self.order = sweeper, np.empty(self.padded, np.int32)
+        self._sweeper, self.order = sweeper, np.arange(self.padded, dtype=np.int32)
         self.allocate({"leaves": 2 * block.d * self.padded // LEAF, "tiles": 2 * block.d * tasks * FAN})
-        # Parts are sorted apart, to share the work. Their number must not depend on the threads.
-        count = max(2 if block.n >= _SHARED_FROM else 1, 2 ** ((self.padded - 1) >> INDEX_BITS).bit_length())
-        parts = spans(self.padded, -(-tasks // count) * TASK)
-        list(block.by_runs(self._sort, parts))
+        Curve(sweeper).sort(self.order[: block.n])
         self.order[block.n :] = self.order[block.n - 1]
-
-    def _sort(self, part: slice) -> None:
-        stop = min(part.stop, self._block.n)
-        self.order[part.start : stop] = np.arange(part.start, stop, dtype=np.int32)
-        Curve(self._block, self._sweeper.rows, part).sort(self.order[part.start : stop])
 
     def open(self) -> None:
         """Make the copy, unless it is there."""
