@@ -133,7 +133,9 @@ def compile_kernel():
     """Job: fill the compile cache, as a first large fit does. Until then, short fits keep to NumPy."""
     from anymeans import kmeans
 
-    return {"kernel": kmeans(np.random.default_rng(0).random((1000, 2)), 20, kernel="tuned").kernel}
+    X = np.random.default_rng(0).random((5000, 2))
+    kmeans(X, 20, kernel="tuned")  # so many rows are assigned by boxes, which compile apart
+    return {"kernel": kmeans(X[:1000], 20, kernel="tuned").kernel}
 
 
 def same_work(workload, library, **options):
