@@ -117,6 +117,14 @@ def test_a_part_of_the_rows_gives_every_gain_in_full(count):
     np.testing.assert_allclose(gains, np.maximum(costs[:, :1] - costs[:, 1:], 0).sum(axis=0), rtol=1e-11)
 
 
+def test_a_part_whose_rows_weigh_nothing_gains_nothing():
+    X = cases.blobs(np.random.default_rng(0), 500, 70)
+    with closing(CpuKernel(Block(X, METRICS["euclidean"], np.zeros(500), fraction=0.5))) as kernel:
+        seeder = kernel.seeder()
+        seeder.add(X, 0)
+        assert seeder.mass() == 0 and seeder.gains(X[1:4]).tolist() == [0, 0, 0]
+
+
 @pytest.mark.parametrize(("d", "k"), [(2, 60), (24, 60), (70, 60)])
 def test_threads_and_kernels_pick_the_same_rows(d, k):
     X = cases.blobs(np.random.default_rng(0), 30_011, d)

@@ -57,7 +57,8 @@ class Screen(Struct):
 
     def __init__(self, sweeper: Sweeper, gaps: np.ndarray) -> None:
         codes = sweeper.codes
-        super().__init__(codes=codes, panels=None, gaps=gaps, lightening=1 / codes.block.heaviest)
+        super().__init__(codes=codes, panels=None, gaps=gaps)
+        self.lightening = 1 / (codes.block.heaviest or 1)  # a part of X may weigh nothing
         self._sweeper, self.squaring = sweeper, codes.gain ** (1 if codes.rows.manhattan else 2)
 
     def run(self, candidates: np.ndarray) -> np.ndarray:
@@ -110,10 +111,8 @@ def _screener(kind: str) -> Entry:
                 prefetch_span(job.gaps + (start + codes.tile + r), 8 * some)
                 prefetch_span(code.scale + 3 * (line + r), 12 * some)
                 scale, square = load(code.scale + r, some), load(squares + r, some)
-                starts, coming = (
-                    offsets(scratch.counting + r, some, steps),
-                    view(code.words + r * width, uint8) + lead,
-                )
+                starts = offsets(scratch.counting + r, some, steps)
+                coming = view(code.words + r * width, uint8) + lead
                 for slot in range(0, panels.k, LANES):
                     keys = meet(panels, slot, code.words, starts, scale, square, coming, pace)
                     coming = coming + steps * pace

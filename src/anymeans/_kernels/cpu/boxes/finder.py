@@ -128,10 +128,8 @@ def _prune(job: Finder, boxes: F64, owners: I32, centers: I32, count: int, alive
     store_quartet(points, FAN, take_fours(job.trail.centers, offsets(owners, FAN, rows.pitch)))
     for f in range(rows.d):
         (low, high), point = sides(boxes, f), load(points + f * FAN, FAN)
-        (
-            store(corners + 2 * FAN * f, (low - point) * 2),
-            store(corners + (2 * f + 1) * FAN, (high - point) * 2),
-        )
+        store(corners + 2 * FAN * f, (low - point) * 2)
+        store(corners + (2 * f + 1) * FAN, (high - point) * 2)
 
     # Counted from the pivot, a centre `c` is further than it from a row `x` by `c.c - 2 c.x`.
     margin, taken, shared = reach * _MARGIN + _TINY, int64(0), int64(0)
