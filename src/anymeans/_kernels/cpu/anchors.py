@@ -50,9 +50,9 @@ def add_gaps(book: Book, scratch: Scratch, index: int) -> None:
         if book.flags[j]:
             clear(book, table, 8, (j, j + 1))
     gaps = view(scratch.floats, float64)
-    for start in range(begin, end, book.tile):
+    for start in range(begin, end, book.trail.tile):
         labels, listed = book.trail.labels + start, 0
-        for r in range(0, min(book.tile, end - start), STEP):
+        for r in range(0, min(book.trail.tile, end - start), STEP):
             own = load(labels + r, STEP)
             due = (take(book.flags, offsets(labels + r, STEP, 1)) != 0) & (iota(STEP) < end - start - r)
             listed = enlist(scratch, scratch.picks, listed, r, due & (own >= part[0]) & (own < part[1]))

@@ -29,7 +29,6 @@ type Part = tuple[int, int]  # a range of clusters
 class Book(Struct):
     trail: Trail
     k: int
-    tile: int
     watchful: bool  # note in `DOUBTFUL` if a result may differ from the exact sum's
     planes: int  # values for each sum
     fresh: bool  # the table is to be built from every row
@@ -54,17 +53,9 @@ class Book(Struct):
         width, tiles = (rows.d + 4 + 7) // 8 * 8, -(-rows.n // tile)
         # Rows for each sum in a slab. Parts read a row twice, which costs more if it is stored by columns.
         depth = 256 if rows.row_bytes else 32
-        slabs = max(
-            1,
-            min(
-                32,
-                max(8, rows.n >> 18),
-                rows.n // (depth * k),
-                rows.n * rows.d // 50_000,
-                2**19 // (k * width),
-            ),
-        )
-        super().__init__(trail=trail, k=k, tile=tile, width=width, fresh=True, slab_tiles=-(-tiles // slabs))
+        most = min(32, max(8, rows.n >> 18))  # every tally merges them all
+        slabs = max(1, min(most, rows.n // (depth * k), rows.n * rows.d // 50_000, 2**19 // (k * width)))
+        super().__init__(trail=trail, k=k, width=width, fresh=True, slab_tiles=-(-tiles // slabs))
         self.slabs = -(-tiles // self.slab_tiles)
         self.span = max(1, min(16, _SUMS_A_TASK // (self.slabs * width)))
         self.watchful, self.planes = watchful, 2 + watchful
@@ -108,7 +99,7 @@ def holds(part: Part, j: int) -> bool:
 @inline
 def slab_of(book: Book, index: int) -> tuple[int, Part, int, int]:
     """A task's slab and part, and its range of rows."""
-    slab, span = index // book.parts, book.slab_tiles * book.tile
+    slab, span = index // book.parts, book.slab_tiles * book.trail.tile
     first = index % book.parts * book.k
     part = first // book.parts, (first + book.k) // book.parts
     return slab, part, slab * span, min((slab + 1) * span, book.trail.rows.n)

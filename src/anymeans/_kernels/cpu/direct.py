@@ -6,6 +6,7 @@ from numba import float64, int32
 
 from .codes import WILD
 from .columns import DEPTH
+from .encoding import tiles_of
 from .jit import call_address, inline, task
 from .rows import Rows, row_at
 from .scratch import Scratch
@@ -36,7 +37,7 @@ def suits(k: int, d: int) -> bool:
 def label_tiles(search: Search, scratch: Scratch, run: int) -> None:
     """Each tile's gaps are left in `scratch.floats`, for any sequel."""
     codes = search.codes
-    for index in range(run * codes.run, min((run + 1) * codes.run, codes.tiles)):
+    for index in range(*tiles_of(codes, run)):
         if codes.alarm[0]:
             return
         start = index * codes.tile

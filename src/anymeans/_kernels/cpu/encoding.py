@@ -219,6 +219,12 @@ def _encode_tile(codes: Codes, scratch: Scratch, start: int, count: int, code: C
 
 
 @inline
+def tiles_of(codes: Codes, run: int) -> tuple[int, int]:
+    """The range of tiles in one of the runs that `Codes.share_out` cut."""
+    return run * codes.run, min((run + 1) * codes.run, codes.tiles)
+
+
+@inline
 def open_tile(codes: Codes, scratch: Scratch, index: int) -> tuple[int, int, Code]:
     """A tile's first row, its number of rows, and their codes. No rows, once the alarm is raised."""
     start = index * codes.tile

@@ -31,7 +31,7 @@ class Ledger:
             for run in (start, stop)
         )
         book.parts = team.size
-        cycles = (last - first) * book.slab_tiles * book.tile * (2 * book.trail.rows.d + 40)
+        cycles = (last - first) * book.slab_tiles * book.trail.tile * (2 * book.trail.rows.d + 40)
         team.run(_move_rows, book, last * book.parts, cycles, first * book.parts)
 
     def tally(self, team: Team[Scratch], changed: int, *, moved: bool = False) -> Tally:
@@ -72,7 +72,7 @@ class Ledger:
 
 @task
 def _move_rows(book: Book, scratch: Scratch, index: int) -> None:
-    width, size = book.width, book.tile
+    width, size = book.width, book.trail.tile
     slab, part, begin, end = slab_of(book, index)
     picks, olds = scratch.picks, scratch.keys
     if book.fresh:

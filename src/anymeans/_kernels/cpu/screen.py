@@ -9,7 +9,7 @@ import numpy as np
 from numba import float32, int32, uint8, uint16
 
 from .codes import FLOOR, ROUNDOFF, Codes
-from .encoding import open_tile
+from .encoding import open_tile, tiles_of
 from .jit import Entry, renamed
 from .keys import meeting, span_of
 from .panels import Panels
@@ -90,7 +90,7 @@ def _screener(kind: str) -> Entry:
         reach, squares, pulls = scratch.floats, scratch.floats + line, scratch.floats + 2 * line
         steps, pace = width >> (span - 1), 4 * some * span * LANES // panels.size + 1
         lead = max(_AHEAD, 8 * some * width)
-        for index in range(run * codes.run, min((run + 1) * codes.run, codes.tiles)):
+        for index in range(*tiles_of(codes, run)):
             start, count, code = open_tile(codes, scratch, index)
             scratch.counts[DOTS] += count * (panels.size // LANES + 1) * (width + 4)
             hopes = job.hopes + index * job.slots

@@ -10,7 +10,7 @@ from typing import Any
 from numba import float32, int32, int64
 
 from .codes import BLANK, COARSE, Code, Codes
-from .encoding import open_tile
+from .encoding import open_tile, tiles_of
 from .jit import call_address, inline, routine, task
 from .keys import ROWS
 from .limits import ceiling, floor
@@ -79,7 +79,7 @@ class Search(Struct):
 @task
 def search_tiles(search: Search, scratch: Scratch, run: int) -> None:
     codes = search.codes
-    for index in range(run * codes.run, min((run + 1) * codes.run, codes.tiles)):
+    for index in range(*tiles_of(codes, run)):
         _search_tile(search, scratch, index)
         run_sequel(search, scratch, index)
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import float64
 
 from .codes import BLANK, Codes
-from .encoding import open_tile
+from .encoding import open_tile, tiles_of
 from .jit import inline, task
 from .lots import TRIALS, Lots
 from .rows import open_batch, row_gap
@@ -103,11 +103,6 @@ def _start_tile(job: Sifter, scratch: Scratch, index: int) -> None:
 
 
 @inline
-def _tiles(codes: Codes, run: int) -> tuple[int, int]:
-    return run * codes.run, min((run + 1) * codes.run, codes.tiles)
-
-
-@inline
 def _marks_of(job: Sifter, place: int, start: int) -> tuple[U16, int]:
     """A candidate's words for the rows from `start`, and its bit in them."""
     return job.screen.marks + (place // PLANE * job.codes.tiles * job.codes.tile + start), 1 << place % PLANE
@@ -126,7 +121,7 @@ def _list_marked(job: Sifter, scratch: Scratch, place: int, start: int, stop: in
 @task
 def _try_tiles(job: Sifter, scratch: Scratch, run: int) -> None:
     codes, rows = job.codes, job.codes.rows
-    for index in range(*_tiles(codes, run)):
+    for index in range(*tiles_of(codes, run)):
         start = index * codes.tile
         for j in range(job.count):
             place, gain = job.places[j], 0.0
@@ -151,7 +146,7 @@ def _try_tiles(job: Sifter, scratch: Scratch, run: int) -> None:
 @task
 def _add_to_tiles(job: Sifter, scratch: Scratch, run: int) -> None:
     codes, rows, place = job.codes, job.codes.rows, job.places[0]
-    for index in range(*_tiles(codes, run)):
+    for index in range(*tiles_of(codes, run)):
         start, listed, center = index * codes.tile, 0, job.center
         stop = min(start + codes.tile, rows.n)
         if job.screened:
